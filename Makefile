@@ -1,0 +1,34 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint bench clean
+
+demo: .venv-demo/installed
+	@.venv-demo/bin/mcpweir demo
+
+test: .venv/installed
+	.venv/bin/pytest -n 2 --dist loadfile
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-logo
+	.venv/bin/bandit -q -r mcpweir authz core fuzz gateway policies scanners
+
+bench: .venv/installed
+	npm install --prefix benchmarks --no-package-lock --no-audit --no-fund
+	.venv/bin/python -m benchmarks.tokens
+	.venv/bin/python -m benchmarks.revocation
+
+clean:
+	rm -rf .venv .venv-demo .tools tests/node/node_modules benchmarks/node_modules
+
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable '.[test,lint]'
+	touch $@
