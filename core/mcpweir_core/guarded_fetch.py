@@ -1,0 +1,136 @@
+"""Fetch a URL that a stranger chose, without letting it reach into our network."""
+
+import asyncio
+import ipaddress
+import socket
+import ssl
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from mcpweir_core.asgi import BodyTooLargeError
+from mcpweir_core.http_client import new_session, read_limited
+from mcpweir_core.urls import HttpUrl, ip_literal, parse_http_url
+
+TIMEOUT_SECONDS = 5
+
+# RFC 6890 and its updates. `is_global` differs between Python releases, so the list is spelled out.
+_SPECIAL_USE = [
+    ipaddress.ip_network(network)
+    for network in (
+        *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
+        *("192.0.0.0/24", "192.0.2.0/24", "192.31.196.0/24", "192.52.193.0/24", "192.88.99.0/24"),
+        *("192.168.0.0/16", "192.175.48.0/24", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24"),
+        "224.0.0.0/3",
+        "168.63.129.16/32",  # Azure's host agent answers on this public address
+        # All of IPv6 outside global unicast, which takes in the IPv4-mapped and NAT64 forms.
+        *("::/3", "4000::/2", "8000::/1"),
+        *("2001::/23", "2001:db8::/32", "2002::/16", "2620:4f:8000::/48", "3fff::/20"),
+    )
+]
+_LOOPBACK = [ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1/128")]
+_UNREACHABLE = "its host could not be reached"
+
+Resolver = Callable[[str, int], Awaitable[list[str]]]
+
+
+class FetchError(Exception):
+    """The message is for anyone. `detail` is for the log: it may describe our network."""
+
+    def __init__(self, message: str, *, detail: str = "", passing: bool = False) -> None:
+        super().__init__(message)
+        self.detail = detail or message
+        self.passing = passing
+
+
+class Fetched(NamedTuple):
+    body: bytes
+    cache_control: str
+
+
+async def resolve_with_system(host: str, port: int) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return [str(entry[4][0]) for entry in found]
+
+
+class _CheckedAddresses(AbstractResolver):
+    """Hands aiohttp the addresses that were checked, so a second DNS answer cannot swap them."""
+
+    def __init__(self, addresses: list[str]) -> None:
+        self._addresses = addresses
+
+    async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in self._addresses
+        ]
+
+    async def close(self) -> None:
+        pass
+
+
+class GuardedFetcher:
+    def __init__(
+        self,
+        *,
+        allow_loopback: bool,
+        resolve: Resolver = resolve_with_system,
+        socket_factory: Callable[[Any], socket.socket] | None = None,
+    ) -> None:
+        self._allow_loopback = allow_loopback
+        self._resolve = resolve
+        self._socket_factory = socket_factory
+        self._tls = ssl.create_default_context()
+
+    async def get(self, url: str, limit: int) -> Fetched:
+        try:
+            target = parse_http_url(url)
+        except ValueError as error:
+            raise FetchError(f"its URL {error}") from None
+        if target.scheme != "https":
+            raise FetchError("its URL must use https")
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                return await self._request(url, await self._checked_addresses(target), limit)
+        except BodyTooLargeError:
+            raise FetchError(f"it exceeds the limit of {limit // 1024} KiB") from None
+        except (OSError, UnicodeError, aiohttp.ClientError) as error:
+            raise FetchError(_UNREACHABLE, detail=repr(error), passing=True) from None
+
+    async def _checked_addresses(self, target: HttpUrl) -> list[str]:
+        addresses = (
+            [target.host] if ip_literal(target.host) else await self._resolve(target.host, target.port)
+        )
+        for text in addresses:
+            address = ipaddress.ip_address(text)
+            if self._allow_loopback and any(address in network for network in _LOOPBACK):
+                continue
+            if any(address in network for network in _SPECIAL_USE):
+                # Worded as for an unknown host, so that nobody can map our internal names.
+                raise FetchError(_UNREACHABLE, detail=f"{text} is a special-use address")
+        return addresses
+
+    async def _request(self, url: str, addresses: list[str], limit: int) -> Fetched:
+        connector = aiohttp.TCPConnector(
+            resolver=_CheckedAddresses(addresses), ssl=self._tls, socket_factory=self._socket_factory
+        )
+        headers = {"Accept": "application/json"}
+        async with (
+            new_session(connector) as session,
+            session.get(URL(url, encoded=True), headers=headers, allow_redirects=False) as response,
+        ):
+            if response.status != 200:
+                # Bot filters answer 403 to servers, so it says nothing about the document.
+                passing = response.status in (403, 408, 429) or response.status >= 500
+                raise FetchError(f"its host answered {response.status}, not 200", passing=passing)
+            return Fetched(await read_limited(response, limit), response.headers.get("Cache-Control", ""))

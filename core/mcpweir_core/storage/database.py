@@ -1,0 +1,119 @@
+"""SQLite or PostgreSQL, used from asyncio without blocking the loop."""
+
+import asyncio
+import contextlib
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import URL, Connection, Table, create_engine, event, exc
+from sqlalchemy.dialects import postgresql, sqlite
+
+from mcpweir_core.errors import UnavailableError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_READERS = 4
+_POSTGRESQL_WRITERS = 8
+_LOCK_WAIT_SECONDS = 10
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        # SQLite has one write lock, so more writer threads would only queue on it.
+        writers = 1 if self.is_sqlite else _POSTGRESQL_WRITERS
+        self._engine = create_engine(
+            url,
+            pool_size=_READERS + writers,
+            pool_pre_ping=not self.is_sqlite,
+            hide_parameters=True,
+            connect_args={"timeout" if self.is_sqlite else "connect_timeout": _LOCK_WAIT_SECONDS},
+        )
+        self._readers = ThreadPoolExecutor(_READERS, "database-read")
+        self._writers = ThreadPoolExecutor(writers, "database-write")
+        self._peeker: sqlite3.Connection | None = None
+        if self.is_sqlite:
+            path = Path(str(url.database))
+            if not path.exists():
+                path.touch(mode=0o600)  # SQLite gives its journal the same mode
+            event.listen(self._engine, "connect", _configure_sqlite)
+            self._peeker = sqlite3.connect(path, timeout=0, check_same_thread=False)
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Durable once the block ends, and undone if it raises."""
+        with self.connection() as connection, connection.begin():
+            if self.is_sqlite:
+                # Take the write lock now: a read that upgrades later fails without waiting.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    async def read(
+        self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **named: P.kwargs
+    ) -> T:
+        def run() -> T:
+            with self.connection() as connection:
+                return work(connection, *args, **named)
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+
+    async def write(
+        self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **named: P.kwargs
+    ) -> T:
+        def run() -> T:
+            with self.transaction() as connection:
+                return work(connection, *args, **named)
+
+        return await asyncio.get_running_loop().run_in_executor(self._writers, run)
+
+    def peek(self, sql: str) -> Any:
+        """One value, if it can be had without waiting for a lock or the network. Otherwise None."""
+        if self._peeker is None:
+            return None
+        try:
+            return self._peeker.execute(sql).fetchall()[0][0]
+        except sqlite3.Error:
+            return None
+
+    def close(self) -> None:
+        self._readers.shutdown()
+        self._writers.shutdown()
+        if self._peeker is not None:
+            self._peeker.close()
+        self._engine.dispose()
+
+    @contextlib.contextmanager
+    def connection(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (exc.IntegrityError, exc.DataError):
+            raise
+        except exc.DBAPIError as error:
+            raise UnavailableError(f"The database cannot be used: {error.orig}") from error
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None  # transactions are begun explicitly
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # This pragma ignores the busy timeout while another process makes the same change.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA foreign_keys=ON")
+
+
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that offers `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)

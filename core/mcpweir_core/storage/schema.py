@@ -1,0 +1,116 @@
+"""The tables as they are today. Each change here needs a migration. Times are Unix seconds."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+# One row. Its sequence moves with every revocation, key change and client change.
+head = Table(
+    "head",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("sealed_mac_key", LargeBinary, nullable=False),
+)
+
+revocations = Table(
+    "revocations",
+    metadata,
+    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    Column("handle", Text, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+)
+
+signing_keys = Table(
+    "signing_keys",
+    metadata,
+    Column("kid", Text, primary_key=True),
+    Column("algorithm", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("sealed_key", LargeBinary, nullable=False),
+    Column("changed_at", Double, nullable=False),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("password_hash", Text, nullable=False),
+    Column("groups", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("cookie_hash", Text, primary_key=True),
+    Column("user_id", Text, ForeignKey("users.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("auth_time", Double, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+clients = Table(
+    "clients",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("origin", Text, nullable=False),
+    Column("profile", JSON, nullable=False),
+    Column("secret_hash", Text),
+    Column("used", Boolean, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, index=True),
+)
+
+# The last good copy of each client document that somebody has consented to.
+client_documents = Table(
+    "client_documents",
+    metadata,
+    Column("url_hash", Text, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("user_id", Text, ForeignKey("users.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("client_id", Text, nullable=False, index=True),
+    Column("resource", Text, nullable=False, index=True),
+    Column("scope", Text, nullable=False),
+    Column("auth_time", Double, nullable=False),
+    Column("code_hash", Text, nullable=False, unique=True),
+    Column("code_challenge", Text, nullable=False),
+    Column("redirect_uri", Text),
+    Column("nonce", Text),
+    Column("redeemed", Boolean, nullable=False),
+    Column("client_authenticated", Boolean, nullable=False),
+    Column("refresh_hash", Text),
+    Column("previous_refresh_hash", Text),
+    Column("rotation_salt", Text),
+    Column("rotated_at", Double),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+# Rate limits and one-time values: anything that is counted for a while, across workers.
+counters = Table(
+    "counters",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("hits", Integer, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)

@@ -1,0 +1,1 @@
+"""Verification of access tokens, for the gateway and for servers that verify for themselves."""

@@ -1,0 +1,182 @@
+"""Load a YAML 1.2 file into a pydantic model, with errors that name the file, the line and the fix."""
+
+import difflib
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from mcpweir_core.errors import OperatorError
+
+MAX_FILE_BYTES = 64 * 1024 * 1024
+MAX_VALUES_FROM_ALIASES = 100_000
+_MAX_REPORTED = 10
+
+Location = Sequence[str | int]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Section(BaseModel):
+    """A mapping in a file that people write."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _has_value(cls, value: object) -> object:
+        # A `groups:` or `when:` whose lines were commented out must not read as "no restriction".
+        if value is None:
+            raise ValueError("has no value. Give it one, or remove the key")
+        return value
+
+
+class MisplacedError(ValueError):
+    """Raised by a validator that knows which key, below its own, is wrong."""
+
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+def nearest(word: str, known: Sequence[str]) -> str:
+    """A sentence that offers the closest known name, or else all of them."""
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Known: {', '.join(known) or 'none'}."
+
+
+class YamlFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with path.open("rb") as stream:
+                content = stream.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise OperatorError(f"{path}: cannot be read: {error.strerror}.") from None
+        if len(content) > MAX_FILE_BYTES:
+            raise OperatorError(f"{path}: exceeds the limit of 64 MiB.")
+        yaml = YAML(typ="safe", pure=True)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # they quote lines, which may hold secrets
+                self._root: Node | None = yaml.compose(content)
+                if not isinstance(self._root, MappingNode):
+                    raise self.error((), "must hold `key: value` lines. `mcpweir init` writes an example.")
+                self._check_aliases(self._root)
+                self._data = yaml.constructor.construct_document(self._root)
+        except MarkedYAMLError as error:
+            raise OperatorError(f"{path}:{error.problem_mark.line + 1}: {_syntax_advice(error)}") from None
+        except RecursionError:
+            raise OperatorError(f"{path}: is nested too deeply, or an alias holds itself.") from None
+        except (YAMLError, ValueError, TypeError, LookupError, AssertionError):
+            raise OperatorError(
+                f"{path}: is not YAML text. Save it as UTF-8, and quote values that look like dates."
+            ) from None
+
+    def parse(self, model: type[Model], expand: Callable[[str], str] = str) -> Model:
+        """`expand` rewrites each string value first, and raises ValueError to refuse one."""
+        try:
+            return model.model_validate(self._expanded(self._data, (), expand))
+        except ValidationError as error:
+            # An unknown key comes first: it is usually the cause of a missing one.
+            details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+            lines = [str(self.error(*_explain(model, detail))) for detail in details[:_MAX_REPORTED]]
+            raise OperatorError("\n".join(lines)) from None
+
+    def error(self, location: Location, message: str) -> OperatorError:
+        name = ".".join(str(part) for part in location if part != "[key]")
+        return OperatorError(f"{self.path}:{self._line(location)}: {name + ': ' if name else ''}{message}")
+
+    def _line(self, location: Location) -> int:
+        node, line = self._root, 0
+        for part in location:
+            if isinstance(node, MappingNode):
+                found = [(key, value) for key, value in node.value if key.value == str(part)]
+            elif isinstance(node, SequenceNode) and isinstance(part, int):
+                found = [(item, item) for item in node.value[part : part + 1]]
+            else:
+                found = []
+            if not found:
+                break
+            line, node = found[-1][0].start_mark.line, found[-1][1]
+        return line + 1
+
+    def _expanded(self, value: Any, location: Location, expand: Callable[[str], str]) -> Any:
+        if isinstance(value, dict):
+            return {key: self._expanded(item, (*location, key), expand) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._expanded(item, (*location, index), expand) for index, item in enumerate(value)]
+        try:
+            return expand(value) if isinstance(value, str) else value
+        except ValueError as error:
+            raise self.error(location, str(error)) from None
+
+    def _check_aliases(self, root: Node) -> None:
+        sizes: dict[int, int] = {}
+
+        def size(node: Node) -> int:
+            if id(node) not in sizes:
+                sizes[id(node)] = 1 + sum(size(child) for child in _children(node))
+            return sizes[id(node)]
+
+        if size(root) - len(sizes) > MAX_VALUES_FROM_ALIASES:
+            raise self.error((), f"aliases expand past the limit of {MAX_VALUES_FROM_ALIASES} values.")
+
+
+def _children(node: Node) -> Iterator[Node]:
+    if isinstance(node, MappingNode):
+        for pair in node.value:
+            yield from pair
+    elif isinstance(node, SequenceNode):
+        yield from node.value
+
+
+def _syntax_advice(error: MarkedYAMLError) -> str:
+    problem = str(error.problem)
+    if isinstance(error, DuplicateKeyError):
+        return f"{problem.partition(' with value')[0]}. Keep one of the two."
+    if "'\\t'" in problem:
+        return "YAML does not allow a tab here. Use spaces."
+    if "alias" in problem or "alias" in str(error.context):
+        return f"{problem}. Quote a value that starts with '*'."
+    if "tag" in problem:
+        return "YAML reads a value that starts with '!' as a tag. Quote it."
+    return f"{problem}. Check the indentation, and quote values that hold ': ', '{{', '[' or quotes."
+
+
+def _explain(model: type[BaseModel], detail: ErrorDetails) -> tuple[Location, str]:
+    location, kind = detail["loc"], detail["type"]
+    if kind == "extra_forbidden":
+        return location, f"unknown key. {nearest(str(location[-1]), _known_keys(model, location[:-1]))}"
+    if kind == "missing":
+        return location, "is required. Add it."
+    if kind == "value_error":
+        cause = detail["ctx"]["error"]
+        below = cause.location if isinstance(cause, MisplacedError) else ()
+        message = str(cause)
+        return (*location, *below), message if message.endswith((".", "?")) else f"{message}."
+    if kind in ("model_type", "dict_type"):
+        return location, "must hold indented `key: value` lines."
+    if kind == "list_type":
+        return location, "must be a list, such as [first, second]."
+    if kind == "too_short":
+        return location, "must not be empty. Add an entry, or remove the key."
+    return location, f"{detail['msg']}."
+
+
+def _known_keys(model: type[BaseModel], location: Location) -> list[str]:
+    for part in location:
+        if part in model.model_fields:
+            model = _model_within(model.model_fields[str(part)].annotation) or model
+    return list(model.model_fields)
+
+
+def _model_within(annotation: object) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_within, get_args(annotation))), None)
