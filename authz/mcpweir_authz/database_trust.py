@@ -1,0 +1,116 @@
+"""A worker's view of the keys and revocations in the database."""
+
+import asyncio
+import bisect
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row
+
+from mcpweir_authz.signer import Signer
+from mcpweir_authz.store import head, revocations, signing_keys
+from mcpweir_authz.store.opening import Store
+from mcpweir_core.errors import UnavailableError
+from mcpweir_core.tokens.trust import Revocation, Trust
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05
+_MAX_AGE_SECONDS = 0.5
+_READ_TIMEOUT_SECONDS = 5
+
+
+class _Changes(NamedTuple):
+    sequence: int
+    revocations: list[Revocation]
+    keys: Sequence[Row[Any]]
+
+
+class DatabaseTrust(Trust):
+    def __init__(self, issuer: str, store: Store) -> None:
+        super().__init__(issuer)
+        self.signers: dict[str, Signer] = {}  # by kid
+        self.active: dict[str, Signer] = {}  # by algorithm
+        self._store = store
+        self._entries: list[Revocation] = []
+        self._wanted = asyncio.Event()
+        self._waiters: list[asyncio.Future[bool]] = []
+
+    def is_current(self) -> bool:
+        sequence = self._store.database.peek(head.READ_SEQUENCE)
+        return self.age < _MAX_AGE_SECONDS if sequence is None else sequence == self.cursor
+
+    async def catch_up(self) -> None:
+        """On return, every change committed before the call is known. Callers share one read."""
+        if self._store.database.peek(head.READ_SEQUENCE) == self.cursor:
+            self._confirmed_at = time.monotonic()
+            return
+        waiter: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        self._wanted.set()
+        if not await waiter:
+            raise UnavailableError("The database cannot be read.")
+
+    def entries_after(self, cursor: int, limit: int) -> list[Revocation]:
+        start = bisect.bisect_right(self._entries, cursor, key=lambda entry: entry.sequence)
+        return self._entries[start : start + limit]
+
+    async def follow(self) -> None:
+        loop = asyncio.get_running_loop()
+        was_read = True
+        while True:
+            self._wanted.clear()
+            waiters, self._waiters = self._waiters, []
+            try:
+                await self._read()
+                was_read = True
+            except Exception as error:  # whatever went wrong, only another try can mend it
+                if was_read:
+                    log.error("Answering 503 until the database can be read: %r", error)
+                was_read = False
+                if self.is_cut_off:
+                    self._alert_watchers()
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(was_read)
+            timer = loop.call_later(_POLL_SECONDS, self._wanted.set)
+            await self._wanted.wait()
+            timer.cancel()
+
+    async def _read(self) -> None:
+        asked_at = time.monotonic()
+        changes = None
+        if self._store.database.peek(head.READ_SEQUENCE) != self.cursor:
+            async with asyncio.timeout(_READ_TIMEOUT_SECONDS):
+                changes = await self._store.database.read(_changes_since, self.cursor)
+        if changes is not None:
+            self._load_keys(changes.keys)
+        self._confirmed_at = asked_at
+        if changes is not None:
+            if changes.sequence < self.cursor:
+                self._entries.clear()
+            self._entries += changes.revocations
+            self._learn(changes.sequence, changes.revocations)
+
+    def _load_keys(self, rows: Sequence[Row[Any]]) -> None:
+        self.signers = {
+            row.kid: self.signers.get(row.kid)
+            or Signer(row.kid, row.algorithm, signing_keys.unseal(row, self._store.master_key))
+            for row in rows
+        }
+        self.active = {row.algorithm: self.signers[row.kid] for row in rows if row.state == "active"}
+        self.keys = {kid: signer.public_key for kid, signer in self.signers.items()}
+
+    def _prune(self, now: float) -> None:
+        super()._prune(now)
+        self._entries = [entry for entry in self._entries if entry.expires_at > now]
+
+
+def _changes_since(connection: Connection, cursor: int) -> _Changes | None:
+    sequence: int = connection.exec_driver_sql(head.READ_SEQUENCE).scalar_one()
+    if sequence == cursor:
+        return None
+    after = cursor if cursor < sequence else 0  # a sequence that went back means a restored database
+    return _Changes(sequence, revocations.between(connection, after, sequence), signing_keys.rows(connection))

@@ -1,0 +1,1 @@
+"""The endpoints that programs call, as bare ASGI handlers."""

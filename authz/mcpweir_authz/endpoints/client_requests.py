@@ -1,0 +1,22 @@
+"""Read and authenticate a client's POST. The token, revocation and introspection endpoints start here."""
+
+from mcpweir_authz.clients.authentication import ClientAuthenticator
+from mcpweir_authz.database_trust import DatabaseTrust
+from mcpweir_authz.forms import read_form
+from mcpweir_authz.oauth import Request
+from mcpweir_authz.rate_limit import address_of
+from mcpweir_core.asgi import Headers, Receive, Scope
+
+
+class ClientRequests:
+    def __init__(self, trust: DatabaseTrust, authenticator: ClientAuthenticator) -> None:
+        self._trust = trust
+        self._authenticator = authenticator
+
+    async def read(self, scope: Scope, headers: Headers, receive: Receive) -> Request:
+        request = Request("POST", self._trust.issuer, await read_form(headers, receive))
+        # A token issued after a revocation must not carry an earlier sequence, on any worker.
+        await self._trust.catch_up()
+        request.sequence = self._trust.cursor
+        await self._authenticator.authenticate(request, headers.get(b"authorization"), address_of(scope))
+        return request

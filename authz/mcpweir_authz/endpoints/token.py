@@ -1,0 +1,51 @@
+"""The token endpoint (OAuth 2.1 section 3.2)."""
+
+import logging
+from typing import Any
+
+from authlib.oauth2.base import OAuth2Error
+from authlib.oauth2.rfc6749.errors import InvalidRequestError, UnsupportedGrantTypeError
+from sqlalchemy import Connection
+
+from mcpweir_authz.endpoints.client_requests import ClientRequests
+from mcpweir_authz.grants.base import ReplayError
+from mcpweir_authz.oauth import OAuthServer
+from mcpweir_authz.store import revocations
+from mcpweir_core.asgi import Headers, Receive, Response, Scope, json_response
+
+log = logging.getLogger(__name__)
+
+
+class TokenEndpoint:
+    def __init__(self, server: OAuthServer, requests: ClientRequests) -> None:
+        self._server = server
+        self._requests = requests
+        self._database = server.store.database
+
+    async def __call__(self, scope: Scope, headers: Headers, receive: Receive) -> Response:
+        request = await self._requests.read(scope, headers, receive)
+        try:
+            grant: Any = self._server.get_token_grant(request)
+        except UnsupportedGrantTypeError:
+            if request.payload.grant_type is None:
+                raise InvalidRequestError("Missing 'grant_type' in request.") from None
+            raise OAuth2Error("The 'grant_type' is not supported.", error="unsupported_grant_type") from None
+        if not grant.USES_DATABASE:
+            return _issue(grant)
+        try:
+            return await self._database.write(_issue_in_transaction, grant)
+        except ReplayError as replay:
+            await self._database.write(revocations.revoke, "grant", replay.grant.id)
+            log.warning("Ended grant %s of client %r after a replay", replay.grant.id, replay.grant.client_id)
+            raise
+
+
+def _issue(grant: Any) -> Response:
+    grant.validate_token_request()
+    return json_response(200, grant.create_token_response().body)
+
+
+def _issue_in_transaction(connection: Connection, grant: Any) -> Response:
+    """Authlib's own entry point would swallow an error, and so commit half a grant."""
+    grant.request.connection = connection
+    return _issue(grant)

@@ -1,0 +1,1 @@
+"""The grants, as extensions of authlib."""

@@ -1,0 +1,69 @@
+"""The adapter between authlib's synchronous server and our handlers."""
+
+from collections.abc import Mapping
+
+from authlib.oauth2.base import OAuth2Error
+from authlib.oauth2.rfc6749 import AuthorizationServer, OAuth2Request
+from authlib.oauth2.rfc6749.responses import AuthorizationResponse
+from authlib.oauth2.rfc9207 import IssuerParameter
+from sqlalchemy import Connection
+
+from mcpweir_authz.clients.client import Client
+from mcpweir_authz.fleet import Fleet, Server
+from mcpweir_authz.forms import Form
+from mcpweir_authz.minting import Minter
+from mcpweir_authz.settings import TokenSettings
+from mcpweir_authz.store.opening import Store
+from mcpweir_authz.store.users import User
+
+
+class Request(OAuth2Request[Client, User]):
+    payload: Form
+    client: Client
+    target: Server
+    # Read before anything is checked, so a revocation that races with the checks ends the token.
+    sequence: int
+    connection: Connection
+    auth_time: float
+
+    def __init__(self, method: str, issuer: str, form: Form) -> None:
+        super().__init__(method, issuer)
+        self.payload = form
+
+    @property
+    def form(self) -> Mapping[str, str]:
+        return self.payload.data
+
+
+class _Issuer(IssuerParameter):
+    """RFC 9207: every authorization response says who sent it."""
+
+    def __init__(self, issuer: str) -> None:
+        self._issuer = issuer
+
+    def get_issuer(self) -> str:
+        return self._issuer
+
+
+class OAuthServer(AuthorizationServer[Client, User, None]):
+    """Clients are found and authenticated beforehand, and each grant stores what it issues."""
+
+    def __init__(
+        self, issuer: str, fleet: Fleet, settings: TokenSettings, store: Store, minter: Minter
+    ) -> None:
+        super().__init__()
+        self.issuer = issuer
+        self.fleet = fleet
+        self.settings = settings
+        self.store = store
+        self.minter = minter
+        self.register_extension(_Issuer(issuer))
+
+    def query_client(self, client_id: str) -> None:
+        return None
+
+    def location_of(self, response: AuthorizationResponse) -> str:
+        return dict(self.encode_authorization_response(response).headers)["Location"]
+
+    def error_location(self, redirect_uri: str, error: OAuth2Error) -> str:
+        return self.location_of(AuthorizationResponse(redirect_uri, error.get_body()))

@@ -1,0 +1,55 @@
+"""The FastAPI application that serves the pages, and turns every error into one."""
+
+from authlib.oauth2.base import OAuth2Error
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from mcpweir_authz.endpoints.discovery import AUTHORIZE_PATH
+from mcpweir_authz.pages.authorize import CONSENT_PATH, AuthorizePages
+from mcpweir_authz.pages.rendering import PageError, Renderer
+from mcpweir_authz.pages.sign_in import SIGN_IN_PATH, SIGN_OUT_PATH, SignInPages
+from mcpweir_core.asgi import DisconnectedError
+from mcpweir_core.errors import UnavailableError
+from mcpweir_core.storage.counters import LimitReachedError
+
+_HANDLED = (PageError, OAuth2Error, LimitReachedError, UnavailableError, HTTPException, DisconnectedError)
+
+
+def build_site(authorize: AuthorizePages, sign_in: SignInPages, renderer: Renderer) -> FastAPI:
+    site = FastAPI(openapi_url=None, redirect_slashes=False)
+    site.get("/")(sign_in.home)
+    site.get(SIGN_IN_PATH)(sign_in.show)
+    site.post(SIGN_IN_PATH)(sign_in.submit)
+    site.post(SIGN_OUT_PATH)(sign_in.sign_out)
+    site.get(AUTHORIZE_PATH)(authorize.start)
+    site.post(AUTHORIZE_PATH)(authorize.start_by_post)
+    site.post(CONSENT_PATH)(authorize.decide)
+
+    async def show_error(_request: Request, error: Exception) -> Response:
+        response = renderer.error(_as_page(error))
+        if isinstance(error, HTTPException):
+            response.headers.update(error.headers or {})
+        if isinstance(error, LimitReachedError):
+            response.headers["Retry-After"] = str(error.retry_after)
+        return response
+
+    for kind in _HANDLED:
+        site.add_exception_handler(kind, show_error)
+    return site
+
+
+def _as_page(error: Exception) -> PageError:
+    match error:
+        case PageError():
+            return error
+        case OAuth2Error():
+            status = 413 if error.status_code == 413 else 400
+            return PageError(status, "This request cannot go ahead", error.description, code=error.error)
+        case LimitReachedError():
+            return PageError(429, "Too many requests", f"Try again in {error.retry_after} seconds.")
+        case HTTPException():
+            return PageError(
+                error.status_code, error.detail, "There is no such page here. Check the address."
+            )
+        case _:
+            return PageError(503, "Sign-in is unavailable", "Nothing was changed. Try again in a moment.")

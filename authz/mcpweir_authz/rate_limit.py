@@ -1,0 +1,40 @@
+"""Per-address limits that are kept in memory, for work too cheap to count in the database."""
+
+import ipaddress
+import time
+
+from cachetools import LRUCache
+
+from mcpweir_core.asgi import Scope
+from mcpweir_core.storage.counters import Limit, LimitReachedError
+from mcpweir_core.urls import ip_literal
+
+_TRACKED_ADDRESSES = 50_000
+
+
+def address_of(scope: Scope) -> str:
+    """An IPv6 caller holds a whole /64, so that is what gets counted."""
+    host: str = scope["client"][0] if scope.get("client") else "unknown"
+    address = ip_literal(host) if ":" in host else None
+    if not isinstance(address, ipaddress.IPv6Address):
+        return host
+    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
+
+
+class RateLimit:
+    def __init__(self, limit: Limit) -> None:
+        self._limit = limit
+        self._windows: LRUCache[str, tuple[int, float]] = LRUCache(_TRACKED_ADDRESSES)
+
+    def check(self, address: str) -> tuple[int, float]:
+        now = time.monotonic()
+        hits, ends_at = self._windows.get(address, (0, now))
+        if ends_at <= now:
+            return 0, now + self._limit.seconds
+        if hits >= self._limit.hits:
+            raise LimitReachedError(ends_at - now)
+        return hits, ends_at
+
+    def take(self, address: str) -> None:
+        hits, ends_at = self.check(address)
+        self._windows[address] = (hits + 1, ends_at)

@@ -1,0 +1,83 @@
+"""Grants. A grant is one authorization: its code, and then its line of refresh tokens."""
+
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from authlib.oauth2.rfc6749 import AuthorizationCodeMixin, TokenMixin
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from mcpweir_core.storage.schema import grants, users
+
+
+@dataclass(frozen=True)
+class Grant(AuthorizationCodeMixin, TokenMixin):
+    id: str
+    user_id: str
+    client_id: str
+    resource: str  # in canonical form
+    scope: str
+    auth_time: float
+    code_hash: str
+    code_challenge: str
+    redirect_uri: str | None  # as sent, so None if the request left it out
+    nonce: str | None
+    created_at: float
+    expires_at: float
+    redeemed: bool = False
+    client_authenticated: bool = False
+    refresh_hash: str | None = None
+    previous_refresh_hash: str | None = None
+    rotation_salt: str | None = None
+    rotated_at: float | None = None
+
+    # What authlib asks of a code and of a refresh token.
+    code_challenge_method = "S256"
+
+    def get_redirect_uri(self) -> str | None:
+        return self.redirect_uri
+
+    def get_scope(self) -> str:
+        return self.scope
+
+    def check_client(self, client: Any) -> bool:
+        return bool(client.id == self.client_id)
+
+
+_BY_ID = select(grants).where(grants.c.id == bindparam("key")).with_for_update()
+_BY_CODE = select(grants).where(grants.c.code_hash == bindparam("key")).with_for_update()
+_UPDATE = update(grants).where(grants.c.id == bindparam("key"))
+
+
+def add(connection: Connection, grant: Grant) -> None:
+    connection.execute(insert(grants).values(asdict(grant)))
+
+
+def lock(connection: Connection, grant_id: str) -> Grant | None:
+    row = connection.execute(_BY_ID, {"key": grant_id}).first()
+    return Grant(**row._asdict()) if row else None
+
+
+def lock_by_code(connection: Connection, code_hash: str) -> Grant | None:
+    row = connection.execute(_BY_CODE, {"key": code_hash}).first()
+    return Grant(**row._asdict()) if row else None
+
+
+def change(connection: Connection, grant: Grant, **values: object) -> None:
+    connection.execute(_UPDATE, {"key": grant.id, **values})
+
+
+def exists(connection: Connection, **equal_to: str) -> bool:
+    return connection.execute(select(grants.c.id).filter_by(**equal_to).limit(1)).first() is not None
+
+
+def live(connection: Connection, /, **equal_to: str) -> list[tuple[Grant, str]]:
+    """Each grant in force, with the name of its user."""
+    rows = connection.execute(
+        select(grants, users.c.name)
+        .join_from(grants, users)
+        .where(grants.c.redeemed, grants.c.expires_at > time.time())
+        .where(*(grants.c[column] == value for column, value in equal_to.items()))
+        .order_by(grants.c.created_at)
+    )
+    return [(Grant(**dict(zip(grants.c.keys(), row[:-1], strict=True))), row.name) for row in rows]

@@ -1,0 +1,47 @@
+"""End what was issued so far: announce it in the feed, and delete what could issue more."""
+
+import time
+
+from sqlalchemy import Connection, delete, insert, select
+
+from mcpweir_authz.settings import CLOCK_SLACK, TOKEN_HORIZON
+from mcpweir_authz.store import head
+from mcpweir_core.storage.schema import grants, revocations, sessions
+from mcpweir_core.tokens.trust import Revocation, Target, handle_of
+
+_GRANT_COLUMNS = {
+    "grant": grants.c.id,
+    "user": grants.c.user_id,
+    "client": grants.c.client_id,
+    "server": grants.c.resource,
+}
+
+
+def revoke(connection: Connection, target: Target, identifier: str, token_expiry: int | None = None) -> int:
+    """Return how many grants were ended."""
+    connection.execute(
+        insert(revocations).values(
+            sequence=head.advance(connection),
+            handle=handle_of(target, identifier),
+            expires_at=int(time.time()) + TOKEN_HORIZON
+            if token_expiry is None
+            else token_expiry + CLOCK_SLACK,
+        )
+    )
+    if target == "issuer":
+        connection.execute(delete(sessions))
+        return connection.execute(delete(grants)).rowcount
+    if target == "user":
+        connection.execute(delete(sessions).where(sessions.c.user_id == identifier))
+    if target in _GRANT_COLUMNS:
+        return connection.execute(delete(grants).where(_GRANT_COLUMNS[target] == identifier)).rowcount
+    return 0
+
+
+def between(connection: Connection, after: int, until: int) -> list[Revocation]:
+    rows = connection.execute(
+        select(revocations.c.sequence, revocations.c.handle, revocations.c.expires_at)
+        .where(revocations.c.sequence > after, revocations.c.sequence <= until)
+        .order_by(revocations.c.sequence)
+    )
+    return [Revocation(*row) for row in rows]

@@ -1,0 +1,32 @@
+"""Delete expired rows. Nothing relies on it: every read checks expiry for itself."""
+
+import time
+
+from sqlalchemy import Connection, Table, delete, select
+
+from mcpweir_authz.settings import TOKEN_HORIZON
+from mcpweir_core.storage import schema
+from mcpweir_core.storage.database import Database
+
+_BATCH = 1000
+_KEPT_PAST_EXPIRY = {
+    schema.revocations: 0,
+    schema.sessions: 0,
+    schema.clients: 0,
+    schema.client_documents: 0,
+    schema.counters: 0,
+    schema.grants: TOKEN_HORIZON,  # its last access token must stay revocable
+}
+
+
+async def sweep(database: Database) -> None:
+    for table, seconds in _KEPT_PAST_EXPIRY.items():
+        while await database.write(_delete_batch, table, int(time.time()) - seconds) == _BATCH:
+            pass
+
+
+def _delete_batch(connection: Connection, table: Table, before: int) -> int:
+    (key,) = table.primary_key
+    is_expired = table.c.expires_at < before
+    batch = select(key).where(is_expired).limit(_BATCH)
+    return connection.execute(delete(table).where(key.in_(batch), is_expired)).rowcount
