@@ -1,0 +1,1 @@
+"""The gateway: puts tokens and policies in front of an MCP server."""

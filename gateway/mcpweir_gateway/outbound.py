@@ -1,0 +1,72 @@
+"""What a caller gets to see of a server's messages."""
+
+import json
+from typing import Any
+
+from mcpweir_core.tokens.access_tokens import Caller
+from mcpweir_core.wire.messages import PROTOCOL_VERSION, Json
+from mcpweir_gateway.catalog import Catalog, named_entries
+from mcpweir_gateway.upstream import Part
+from mcpweir_policies.engine import Policy, Target
+from mcpweir_policies.rules import Kind
+
+# Method: the result's list, the kind of its entries, and the key that names one.
+LISTS: dict[str, tuple[str, Kind, str]] = {
+    "tools/list": ("tools", "tools", "name"),
+    "prompts/list": ("prompts", "prompts", "name"),
+    "resources/list": ("resources", "resources", "uri"),
+    "resources/templates/list": ("resourceTemplates", "resources", "uriTemplate"),
+}
+
+
+def hide_tasks(capabilities: Any) -> None:
+    """The methods of the Tasks extension are refused, so neither side may count on them."""
+    if isinstance(capabilities, dict) and isinstance(capabilities.get("extensions"), dict):
+        capabilities["extensions"].pop("io.modelcontextprotocol/tasks", None)
+
+
+class Outbound:
+    def __init__(self, server: str, policy: Policy, catalog: Catalog) -> None:
+        self._server = server
+        self._policy = policy
+        self._catalog = catalog
+
+    def encode(self, caller: Caller, method: str, part: Part) -> bytes | None:
+        """The message as the caller may have it, or None if it is not for them."""
+        message = part.message
+        if message is None:
+            return None
+        if message.get("method") == "notifications/resources/updated":
+            uri = message.get("params", {}).get("uri")
+            if not (isinstance(uri, str) and self._may_read(caller, uri)):
+                return None
+        if "result" in message and method != "tools/call":
+            self._narrow(caller, method, message["result"])
+            return json.dumps(message, separators=(",", ":")).encode()
+        return part.raw
+
+    def _narrow(self, caller: Caller, method: str, result: Json) -> None:
+        if method in LISTS:
+            field, kind, key = LISTS[method]
+            entries = named_entries(result.get(field), key)
+            if kind == "tools":
+                self._catalog.notice(entries)
+            result[field] = [
+                entry
+                for entry in entries
+                if self._policy.could_allow(caller, Target(self._server, kind, entry[key]))
+            ]
+        elif method == "resources/read" and "contents" in result:
+            # Reading a folder can return its files, each under a URI of its own.
+            contents = named_entries(result["contents"], "uri")
+            result["contents"] = [entry for entry in contents if self._may_read(caller, entry["uri"])]
+        elif method == "server/discover":
+            result["supportedVersions"] = [PROTOCOL_VERSION]
+            hide_tasks(result.get("capabilities"))
+        if method in LISTS or "cacheScope" in result:
+            result["cacheScope"] = (
+                "private"  # a shared cache would hand it to callers that the policy refuses
+            )
+
+    def _may_read(self, caller: Caller, uri: str) -> bool:
+        return self._policy.decide(caller, Target(self._server, "resources", uri), {}).allowed

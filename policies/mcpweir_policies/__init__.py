@@ -1,0 +1,1 @@
+"""The policy engine: decides whether a call may run."""

@@ -1,0 +1,158 @@
+"""The decision. Only `allow` grants, `deny` wins, order does not matter, and an error denies."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from mcpweir_core.tokens.access_tokens import Caller
+from mcpweir_core.yaml_file import YamlFile, nearest
+from mcpweir_policies.conditions import Activation, UndecidedError, activate
+from mcpweir_policies.rules import KINDS, Kind, PolicyFile, Rule, glob
+from mcpweir_policies.uri_readings import readings
+
+log = logging.getLogger(__name__)
+
+MAX_NAME_LENGTH = 8192
+_CACHED_TARGETS = 4096
+
+
+class Target(NamedTuple):
+    server: str
+    kind: Kind
+    name: str  # of a tool or a prompt, or the URI of a resource
+
+
+class Decision(NamedTuple):
+    allowed: bool
+    rule: str | None
+    reason: str
+
+
+_NO_RULE = Decision(False, None, "No rule allows this.")
+
+
+class Policy:
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._patterns: dict[Kind, list[tuple[re.Pattern[str], re.Pattern[str], Rule]]] = {
+            k: [] for k in KINDS
+        }
+        # Denials first, so that the reason given is a denial's own.
+        for rule in sorted(rules, key=lambda rule: rule.effect != "deny"):
+            for kind, _, pattern in rule.patterns():
+                server, _, name = pattern.partition("/")
+                # A server may ignore case, so a denial does too.
+                matchers = glob(server, ignore_case=True), glob(name, ignore_case=rule.effect == "deny")
+                self._patterns[kind].append((*matchers, rule))
+        self._rules_for = lru_cache(_CACHED_TARGETS)(self._match)
+
+    @classmethod
+    def load(cls, path: Path, servers: Collection[str]) -> Self:
+        """`servers` are those behind the gateway. A denial that names none of them protects nothing."""
+        file = YamlFile(path)
+        rules = file.parse(PolicyFile).rules
+        for position, rule in enumerate(rules):
+            for kind, index, pattern in rule.patterns():
+                server = pattern.partition("/")[0]
+                if not any(map(glob(server, ignore_case=True).match, servers)):
+                    problem = (
+                        f"no server behind the gateway is called '{server}'. {nearest(server, list(servers))}"
+                    )
+                    error = file.error(("rules", position, kind, index), problem)
+                    if rule.effect == "deny":
+                        raise error
+                    log.warning("%s", error)
+        return cls(rules)
+
+    def decide(self, caller: Caller, target: Target, arguments: Mapping[str, Any]) -> Decision:
+        decision = _NO_RULE
+        for reading in _readings(target):
+            decision = self._decide(caller, reading, arguments)
+            if not decision.allowed:
+                break
+        return decision
+
+    def could_allow(self, caller: Caller, target: Target) -> bool:
+        """Whether some arguments, at some time, might be allowed. Lists show only such targets."""
+        rules = self._rules_for(target) if len(target.name) <= MAX_NAME_LENGTH else ()
+        activation = activate(_variables(caller, target))
+        for rule in rules:
+            try:
+                applies = rule.when is None or rule.when.holds(activation)
+            except UndecidedError:  # it turns on `args` or `now`
+                applies = rule.effect == "allow"
+            if applies:
+                return rule.effect == "allow"
+        return False
+
+    def _decide(self, caller: Caller, target: Target, arguments: Mapping[str, Any]) -> Decision:
+        rules = self._rules_for(target)
+        activation: Activation | None = None
+        granted = _NO_RULE
+        for rule in rules:
+            try:
+                if rule.when is not None:
+                    activation = activation or _activation(caller, target, arguments, rules)
+                    if not rule.when.holds(activation):
+                        continue
+            except UndecidedError:
+                reason = (
+                    "A rule could not be evaluated for this call. An argument may be missing or malformed."
+                )
+                return Decision(False, rule.id, reason)
+            if rule.effect == "deny":
+                return Decision(False, rule.id, rule.reason or "A rule forbids this.")
+            if not granted.allowed:
+                granted = Decision(True, rule.id, rule.reason or "")
+        return granted
+
+    def _match(self, target: Target) -> tuple[Rule, ...]:
+        matched = {
+            rule.id: rule
+            for server, name, rule in self._patterns[target.kind]
+            if server.match(target.server) and name.match(target.name)
+        }
+        return tuple(matched.values())
+
+
+def _readings(target: Target) -> list[Target]:
+    if len(target.name) > MAX_NAME_LENGTH:
+        return []
+    names = sorted(readings(target.name)) if target.kind == "resources" else [target.name]
+    return [] if any("\0" in name for name in names) else [target._replace(name=name) for name in names]
+
+
+def _variables(caller: Caller, target: Target) -> dict[str, Any]:
+    return {
+        "user": {"id": caller.id, "kind": caller.kind, "name": caller.name, "groups": list(caller.groups)},
+        "client": {"id": caller.client_id},
+        "scopes": list(caller.scopes),
+        "server": target.server,
+        "tool": target.name,
+    }
+
+
+def _activation(
+    caller: Caller, target: Target, arguments: Mapping[str, Any], rules: Iterable[Rule]
+) -> Activation:
+    variables = _variables(caller, target)
+    conditions = [rule.when for rule in rules if rule.when]
+    if any(condition.reads_arguments for condition in conditions):
+        # CEL cuts a string at NUL, so a rule would judge less than the server gets.
+        if _holds_nul(arguments):
+            raise UndecidedError
+        variables["args"] = arguments
+    if any(condition.reads_clock for condition in conditions):
+        variables["now"] = datetime.now(UTC)
+    return activate(variables)
+
+
+def _holds_nul(value: object) -> bool:
+    if isinstance(value, str):
+        return "\0" in value
+    if isinstance(value, Mapping):
+        return any("\0" in key or _holds_nul(item) for key, item in value.items())
+    return isinstance(value, list) and any(map(_holds_nul, value))
