@@ -1,0 +1,28 @@
+"""Security and authorization for MCP deployments. This module is the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mcpweir.verifier import Verifier, current_caller, protect
+    from mcpweir_core.errors import UnavailableError
+    from mcpweir_core.tokens.access_tokens import Caller, InvalidTokenError
+
+__all__ = ["Caller", "InvalidTokenError", "UnavailableError", "Verifier", "current_caller", "protect"]
+
+# Loaded on first use, so that the command line starts quickly.
+_HOMES = {
+    "Caller": "mcpweir_core.tokens.access_tokens",
+    "InvalidTokenError": "mcpweir_core.tokens.access_tokens",
+    "UnavailableError": "mcpweir_core.errors",
+    "Verifier": "mcpweir.verifier",
+    "current_caller": "mcpweir.verifier",
+    "protect": "mcpweir.verifier",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mcpweir' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

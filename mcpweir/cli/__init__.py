@@ -1,0 +1,44 @@
+"""The `mcpweir` command. Each subcommand imports what it needs when it runs."""
+
+import sys
+
+import typer
+
+from mcpweir.cli import clients, keys, revoke, running, users
+from mcpweir.cli.options import group
+from mcpweir_core.errors import OperatorError, UnavailableError
+
+app = group("Security and authorization for MCP deployments.")
+app.command()(running.demo)
+app.command()(running.init)
+app.command()(running.serve)
+app.command()(revoke.revoke)
+app.add_typer(users.app, name="user")
+app.add_typer(clients.app, name="client")
+app.add_typer(revoke.grant_app, name="grant")
+app.add_typer(keys.app, name="keys")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"mcpweir {version('mcpweir')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="mcpweir")
+    except (OperatorError, UnavailableError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)

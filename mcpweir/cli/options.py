@@ -1,0 +1,114 @@
+"""What the subcommands share: options, the open store, and tables."""
+
+import contextlib
+import enum
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mcpweir_core.errors import OperatorError
+from mcpweir_core.text import visible
+
+if TYPE_CHECKING:
+    from mcpweir.config import Config
+    from mcpweir_authz.fleet import Server
+    from mcpweir_authz.store.opening import Store
+
+
+class Format(enum.StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+DEFAULT_CONFIG = Path("mcpweir.yaml")
+ConfigPath = Annotated[Path, typer.Option("--config", "-c", help="The config file.")]
+OutputFormat = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="The form of the output.")
+]
+AddedGroups = Annotated[
+    list[str] | None, typer.Option("--group", "--add-group", help="A group to join. Repeatable.")
+]
+RemovedGroups = Annotated[
+    list[str] | None, typer.Option("--remove-group", help="A group to leave. Repeatable.")
+]
+
+
+def group(summary: str) -> typer.Typer:
+    # Plain help loads faster, and typer's own tracebacks could show the values of secrets.
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[tuple["Config", "Store"]]:
+    from mcpweir.config import Config
+    from mcpweir.state import open_state
+
+    config = Config.load(path)
+    store = open_state(config)
+    with contextlib.closing(store.database):
+        yield config, store
+
+
+def server_named(config: "Config", name: str) -> "Server":
+    from mcpweir_core.yaml_file import nearest
+
+    fleet = config.fleet
+    server = fleet.servers.get(name) or fleet.find(name)
+    if server is None:
+        raise OperatorError(f"{config.path} has no server {name!r}. {nearest(name, list(fleet.servers))}")
+    return server
+
+
+def checked_groups(groups: Iterable[str] | None) -> list[str]:
+    from mcpweir_authz.fleet import check_group
+
+    try:
+        return [check_group(name) for name in groups or ()]
+    except ValueError as error:
+        raise OperatorError(f"--group: {error}. Repeat the option for several.") from None
+
+
+def edited(
+    current: Iterable[str], added: Iterable[str] | None, removed: Iterable[str] | None
+) -> tuple[str, ...]:
+    """Removing what is not there is an error: it is usually a typo, and the access would stay."""
+    values, unwanted = list(current), list(removed or ())
+    for value in unwanted:
+        if value not in values:
+            raise OperatorError(f"Cannot remove {value!r}. Present: {', '.join(values) or 'none'}.")
+    return tuple(value for value in dict.fromkeys([*values, *(added or ())]) if value not in unwanted)
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def print_rows(rows: Sequence[Mapping[str, object]], output: Format, when_empty: str) -> None:
+    if output is Format.JSON:
+        typer.echo(json.dumps(rows, indent=2))
+    elif not rows:
+        typer.echo(when_empty, err=True)
+    else:
+        table = [
+            [name.upper() for name in rows[0]],
+            *([_cell(value) for value in row.values()] for row in rows),
+        ]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for line in table:
+            typer.echo(
+                "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+            )
+
+
+def _cell(value: object) -> str:
+    return visible(",".join(value) if isinstance(value, list | tuple) else str(value or ""), 200) or "-"

@@ -1,0 +1,88 @@
+"""`mcpweir revoke` and `mcpweir grant`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mcpweir.cli import options
+from mcpweir.cli.options import DEFAULT_CONFIG, ConfigPath, Format, OutputFormat
+from mcpweir_core.errors import OperatorError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from mcpweir.config import Config
+    from mcpweir_core.tokens.trust import Target
+
+grant_app = options.group("See who has let which client use which server.")
+
+Names = list[str] | None
+
+
+def revoke(
+    user: Annotated[Names, typer.Option(metavar="NAME", help="A user's tokens and browser sessions.")] = None,
+    client: Annotated[Names, typer.Option(metavar="ID", help="A client's tokens, for all its users.")] = None,
+    server: Annotated[Names, typer.Option(metavar="NAME", help="All tokens for a server.")] = None,
+    grant: Annotated[Names, typer.Option(metavar="ID", help="One authorization; see `grant list`.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every token and browser session.")] = False,
+    config: ConfigPath = DEFAULT_CONFIG,
+) -> None:
+    """End what was issued so far. People can sign in again, and machines can ask again."""
+    from mcpweir_authz.store import head, revocations
+
+    given: dict[Target, Names] = {"user": user, "client": client, "server": server, "grant": grant}
+    given["issuer"] = [""] if everything else None
+    chosen = [(target, names) for target, names in given.items() if names]
+    if len(chosen) != 1:
+        raise OperatorError("Give one of --user, --client, --server, --grant and --all.")
+    target, names = chosen[0]
+    with options.opened(config) as (loaded, store), store.database.transaction() as connection:
+        head.advance(connection)
+        identifiers = [_identifier(connection, loaded, target, name) for name in names]
+        ended = sum(revocations.revoke(connection, target, identifier) for identifier in identifiers)
+    what = "everything" if everything else f"{target} {', '.join(names)}"
+    typer.echo(f"Revoked {what}: all access tokens so far, and {ended} grant{'' if ended == 1 else 's'}.")
+
+
+def _identifier(connection: "Connection", config: "Config", target: "Target", name: str) -> str:
+    """A name that matches nothing is an error, or a typo would look like a revocation."""
+    from mcpweir_authz.store import clients, grants, users
+
+    if target == "user":
+        return (users.find(connection, name) or users.named(connection, name)).id
+    if target == "server":
+        return options.server_named(config, name).canonical
+    if target == "client" and not grants.exists(connection, client_id=name):
+        if name.startswith("https://"):
+            raise OperatorError(
+                f"No grant is held by {name!r}. `mcpweir grant list` shows the clients in use."
+            )
+        return clients.named(connection, name).id
+    if target == "grant" and not grants.exists(connection, id=name):
+        raise OperatorError(f"There is no grant {name!r}. `mcpweir grant list` shows them.")
+    return name
+
+
+@grant_app.command("list")
+def list_grants(
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")] = None,
+    output: OutputFormat = Format.TEXT,
+    config: ConfigPath = DEFAULT_CONFIG,
+) -> None:
+    """List the grants in force."""
+    from mcpweir_authz.store import grants, users
+
+    with options.opened(config) as (_, store), store.database.connection() as connection:
+        only = {"user_id": users.named(connection, user).id} if user else {}
+        rows = [
+            {
+                "id": grant.id,
+                "user": name,
+                "client_id": grant.client_id,
+                "resource": grant.resource,
+                "scopes": grant.scope.split(),
+                "expires": options.timestamp(grant.expires_at),
+            }
+            for grant, name in grants.live(connection, **only)
+        ]
+    options.print_rows(rows, output, "No grants.")

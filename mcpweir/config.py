@@ -1,0 +1,184 @@
+"""mcpweir.yaml."""
+
+import ipaddress
+import os
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from mcpweir_authz.fleet import Fleet, Server, ServerAccess
+from mcpweir_authz.settings import ClientSettings, TokenSettings
+from mcpweir_core.errors import OperatorError
+from mcpweir_core.urls import canonical_issuer, canonical_origin, canonical_resource, parse_http_url
+from mcpweir_core.yaml_file import MisplacedError, Section, YamlFile, nearest
+from mcpweir_gateway.settings import UpstreamSettings
+
+_REFERENCE = re.compile(r"\$(\$)(?=\{)|\$\{([^}]*)(\}?)")
+_DEFAULT_PORT = 8400
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+def _address(value: object) -> Address:
+    match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})", str(value))
+    if not match or not 0 < int(match[3]) < 65536:
+        raise ValueError("must be host:port, such as 127.0.0.1:8400")
+    return Address(match[1] or match[2], int(match[3]))
+
+
+def _server_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+        raise ValueError("a server's name is up to 64 letters, digits and . _ - characters")
+    return name
+
+
+def _resource(url: str) -> str:
+    canonical_resource(url)
+    return url
+
+
+def _network(text: str) -> str:
+    try:
+        return str(ipaddress.ip_network(text, strict=False))
+    except ValueError:
+        raise ValueError("must be an address or a network, such as 10.0.0.0/8") from None
+
+
+def _database_url(text: str) -> str:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    is_file = (
+        url and url.drivername == "sqlite" and url.database not in (None, "", ":memory:") and not url.query
+    )
+    if not (is_file or (url and url.drivername in ("postgres", "postgresql", "postgresql+psycopg"))):
+        raise ValueError("must be postgresql://user:password@host/name or sqlite:///path/to/file.db")
+    return text
+
+
+class ServerEntry(ServerAccess, UpstreamSettings):
+    resource: Annotated[str, AfterValidator(_resource)] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.upstream is None) == (self.resource is None):
+            raise ValueError(
+                "needs either `upstream:` (behind the gateway) or `resource:` (verifies tokens itself)"
+            )
+        for key in ("headers", "timeout"):
+            if self.resource and key in self.model_fields_set:
+                raise MisplacedError((key,), "applies only to a server with `upstream:`. Remove it")
+        return self
+
+
+class Settings(Section):
+    version: Literal[1] = 1
+    issuer: Annotated[str, AfterValidator(canonical_issuer)]
+    name: str = "mcpweir"
+    listen: Annotated[Address, BeforeValidator(_address)] | None = None
+    trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
+    allowed_origins: list[Annotated[str, AfterValidator(canonical_origin)]] = Field(default_factory=list)
+    database: Annotated[str, AfterValidator(_database_url)] | None = Field(None, repr=False)
+    policy: str = "policy.yaml"
+    default_server: str | None = None
+    servers: dict[Annotated[str, AfterValidator(_server_name)], ServerEntry] = Field(default_factory=dict)
+    tokens: TokenSettings = TokenSettings()
+    clients: ClientSettings = ClientSettings()
+
+    def resource_of(self, name: str) -> str:
+        return self.servers[name].resource or f"{self.issuer}/mcp/{name}"
+
+    @model_validator(mode="after")
+    def _servers_are_distinct(self) -> Self:
+        owners: dict[str, str] = {}
+        for name in self.servers:
+            for identity in (name.lower(), canonical_resource(self.resource_of(name))):
+                if owners.setdefault(identity, name) != name:
+                    problem = f"has the same name or URL as '{owners[identity]}'. Give each server its own"
+                    raise MisplacedError(("servers", name), problem)
+        if self.default_server is not None and self.default_server not in self.servers:
+            hint = nearest(self.default_server, list(self.servers))
+            raise MisplacedError(("default_server",), f"is not one of the servers. {hint}")
+        return self
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    settings: Settings
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        if not path.exists():
+            raise OperatorError(
+                f"{path}: no such file. Run `mcpweir init` to make one, or name yours with --config."
+            )
+        return cls(path, YamlFile(path).parse(Settings, partial(_expand, path.parent)))
+
+    @property
+    def state_folder(self) -> Path:
+        return self.path.parent / ".mcpweir"
+
+    @property
+    def policy_path(self) -> Path:
+        return self.path.parent / self.settings.policy
+
+    @property
+    def listen(self) -> Address:
+        issuer = parse_http_url(self.settings.issuer)
+        # An https issuer has a proxy in front, which holds the issuer's own port.
+        default = (
+            Address(issuer.host, issuer.port)
+            if issuer.scheme == "http"
+            else Address("127.0.0.1", _DEFAULT_PORT)
+        )
+        return self.settings.listen or default
+
+    @property
+    def database_url(self) -> URL:
+        url = make_url(self.settings.database or "sqlite:///.mcpweir/mcpweir.db")
+        if url.drivername == "sqlite":
+            return url.set(database=str((self.path.parent / str(url.database)).absolute()))
+        return url.set(drivername="postgresql+psycopg")
+
+    @property
+    def fleet(self) -> Fleet:
+        settings = self.settings
+        servers = [
+            Server(name, settings.resource_of(name), entry) for name, entry in settings.servers.items()
+        ]
+        return Fleet(servers, settings.default_server)
+
+
+def _expand(folder: Path, text: str) -> str:
+    """Replace ${VARIABLE} and ${file:path}. `$${` stands for a plain `${`."""
+
+    def value_of(match: re.Match[str]) -> str:
+        escaped, name, closed = match.groups()
+        if escaped:
+            return "$"
+        if closed and name.startswith("file:"):
+            path = folder / name.removeprefix("file:")
+            try:
+                return path.read_text(encoding="utf-8-sig").strip()
+            except (OSError, ValueError):
+                raise ValueError(
+                    f"{path} cannot be read as UTF-8 text. Check the path and its mode."
+                ) from None
+        if not (closed and re.fullmatch(r"\w+", name)):
+            raise ValueError("write ${VARIABLE} or ${file:path}, or $${ for a plain ${.")
+        if not os.environ.get(name):
+            raise ValueError(f"the environment variable {name} is not set. Set it, or write the value here.")
+        return os.environ[name]
+
+    return _REFERENCE.sub(value_of, text)

@@ -1,0 +1,1 @@
+"""`mcpweir demo`: real servers and a real client, on loopback."""

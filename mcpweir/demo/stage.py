@@ -1,0 +1,79 @@
+"""The demo's deployment: a shop and mcpweir, in a temporary folder."""
+
+import contextlib
+import secrets
+import subprocess  # nosec B404
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcpweir.demo.processes import free_ports, python_module, running, wait_for_port
+from mcpweir_core.errors import OperatorError
+
+USER = "demo"
+
+_CONFIG = """\
+issuer: http://127.0.0.1:{port}
+name: mcpweir demo
+allowed_origins: [http://localhost:6274, http://127.0.0.1:6274] # MCP Inspector
+servers:
+  shop:
+    upstream: http://127.0.0.1:{shop_port}/mcp
+    groups: [staff]
+    scopes:
+      shop:use: Fill carts, pay and refund
+"""
+RULES = """\
+- id: staff-use-shop
+  tools: [shop/*]
+  when: '"staff" in user.groups'
+  effect: allow
+- id: large-refund
+  tools: [shop/refund]
+  when: args.amount > 100
+  effect: deny
+  reason: Refunds over 100 go through finance.
+- id: no-wiping
+  tools: [shop/wipe_orders]
+  effect: deny
+"""
+
+
+@dataclass(frozen=True)
+class Stage:
+    config: Path
+    issuer: str
+    shop_upstream: str
+    password: str
+
+    @property
+    def shop_url(self) -> str:
+        return f"{self.issuer}/mcp/shop"
+
+    def command(self, *arguments: str, stdin: str = "") -> str:
+        command = python_module("mcpweir", *arguments, "--config", str(self.config))
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)  # nosec B603
+        if done.returncode:
+            raise OperatorError(f"`mcpweir {' '.join(arguments)}` failed: {done.stderr}")
+        return done.stdout.strip()
+
+
+@contextlib.contextmanager
+def set_up() -> Iterator[Stage]:
+    port, shop_port = free_ports(2)
+    with tempfile.TemporaryDirectory(prefix="mcpweir-demo-") as name:
+        config, log = Path(name, "mcpweir.yaml"), Path(name, "servers.log")
+        config.write_text(_CONFIG.format(port=port, shop_port=shop_port))
+        config.with_name("policy.yaml").write_text(f"version: 1\nrules:\n{RULES}")
+        stage = Stage(
+            config, f"http://127.0.0.1:{port}", f"http://127.0.0.1:{shop_port}/mcp", secrets.token_hex(8)
+        )
+        with (
+            running(python_module("mcpweir.demo.shop", str(shop_port)), log) as shop,
+            running(python_module("mcpweir", "serve", "--config", str(config)), log) as server,
+        ):
+            stage.command("user", "add", USER, "--group", "staff", "--password-stdin", stdin=stage.password)
+            wait_for_port(shop_port, shop, log)
+            wait_for_port(port, server, log)
+            yield stage

@@ -1,0 +1,92 @@
+"""Run the application under uvicorn, in one worker or several."""
+
+import asyncio
+import logging
+import signal
+import socket
+import threading
+from functools import partial
+from pathlib import Path
+from types import FrameType
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from mcpweir.application import Application, load_policy
+from mcpweir.config import Config
+from mcpweir.state import open_state
+from mcpweir_core.errors import OperatorError
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 5
+_IDLE_CONNECTION_SECONDS = 75  # longer than proxies and clients keep theirs, so that they close first
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        f"mcpweir{part}": {"level": "INFO"} for part in ("", "_authz", "_core", "_gateway", "_policies")
+    },
+}
+
+
+def serve(config: Config, workers: int) -> None:
+    host, port = config.listen
+    options = uvicorn.Config(
+        partial(_start_worker, config.path),
+        factory=True,
+        interface="asgi3",
+        lifespan="on",
+        ws="none",
+        workers=workers,
+        log_config=_LOGGING,
+        access_log=False,  # query strings carry state and hints
+        server_header=False,
+        proxy_headers=bool(config.settings.trusted_proxies),
+        forwarded_allow_ips=config.settings.trusted_proxies,
+        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_worker_healthcheck=30,
+    )
+    # Mistakes surface here, once and readably, rather than in each worker.
+    load_policy(config)
+    open_state(config).database.close()
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise OperatorError(f"Cannot listen on {host}:{port}: {error.strerror}. Change `listen`.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    log.info("Listening on %s:%d as %s", host, port, config.settings.issuer)
+    for server in config.fleet.servers.values():
+        log.info("Server %s is at %s", server.name, server.resource)
+    with listener:
+        if workers > 1:
+            Multiprocess(options, sockets=[listener]).run()
+            return
+        worker = uvicorn.Server(options)
+        worker.run([listener])
+        if not worker.started:
+            raise OperatorError("The server did not start. The log above says why.")
+
+
+def _start_worker(config_path: Path) -> Application:
+    application = Application(Config.load(config_path))
+    if threading.current_thread() is threading.main_thread():
+        loop = asyncio.get_running_loop()
+        # Uvicorn tells an application of a shutdown only once every request has ended.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            uvicorn_handler = signal.getsignal(number)
+
+            def handler(number: int, frame: FrameType | None, then: object = uvicorn_handler) -> None:
+                loop.call_soon_threadsafe(application.begin_shutdown)
+                if callable(then):
+                    then(number, frame)
+
+            signal.signal(number, handler)
+    return application

@@ -1,0 +1,25 @@
+# The address that clients and browsers use. It has no path, and is https unless it is loopback.
+issuer: http://127.0.0.1:8400
+listen: 127.0.0.1:8400
+
+# Shown on the sign-in and consent pages.
+name: mcpweir
+
+# Without this, the data is kept in SQLite, in .mcpweir/ beside this file.
+# database: ${DATABASE_URL}
+
+# The rules for servers behind the gateway.
+policy: policy.yaml
+
+servers:
+  # Behind the gateway. Clients connect to <issuer>/mcp/shop.
+  shop:
+    upstream: http://127.0.0.1:9000/mcp
+
+  # A server that verifies tokens itself, with mcpweir.protect().
+  # billing:
+  #   resource: https://billing.example.com/mcp
+  #   scopes: [billing:read, billing:write]
+  #   groups:
+  #     staff: [billing:read]
+  #     finance: [billing:read, billing:write]
