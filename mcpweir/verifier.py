@@ -62,15 +62,20 @@ def protect(
     issuer: str,
     resource: str,
     scopes: Iterable[str] = (),
+    optional_scopes: Iterable[str] = (),
     public_paths: Iterable[str] = (),
     allowed_origins: Iterable[str] = (),
 ) -> App:
-    """Wrap an ASGI application so that every path needs a token for `resource` with all of `scopes`."""
+    """Wrap an ASGI application so that every path needs a token for `resource` with all of `scopes`.
+
+    Clients are told to ask for `optional_scopes` too. The application checks those itself.
+    """
     verifier = Verifier(issuer=issuer, resource=resource)
     open_paths = frozenset(_several("public_paths", public_paths))
     guard = ResourceGuard(
         verifier._tokens,
         resource,
+        advertised_scopes=_several("optional_scopes", optional_scopes),
         required_scopes=_several("scopes", scopes),
         allowed_origins=_several("allowed_origins", allowed_origins),
     )

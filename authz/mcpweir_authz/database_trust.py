@@ -42,7 +42,7 @@ class DatabaseTrust(Trust):
         sequence = self._store.database.peek(head.READ_SEQUENCE)
         return self.age < _MAX_AGE_SECONDS if sequence is None else sequence == self.cursor
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, sequence: int = 0) -> None:
         """On return, every change committed before the call is known. Callers share one read."""
         if self._store.database.peek(head.READ_SEQUENCE) == self.cursor:
             self._confirmed_at = time.monotonic()

@@ -28,9 +28,9 @@ from mcpweir_authz.pages.rendering import Renderer
 from mcpweir_authz.pages.sign_in import SignInPages
 from mcpweir_authz.pages.site import build_site
 from mcpweir_authz.settings import ClientSettings, TokenSettings
-from mcpweir_authz.store import head, signing_keys
+from mcpweir_authz.store import head
 from mcpweir_authz.store.opening import Store
-from mcpweir_authz.store.sweep import sweep
+from mcpweir_authz.store.upkeep import keep_up
 from mcpweir_core.asgi import App
 from mcpweir_core.concurrency import in_background
 from mcpweir_core.guarded_fetch import GuardedFetcher
@@ -98,11 +98,9 @@ class AuthorizationService:
             yield
 
     async def _keep_up(self) -> None:
-        database = self._store.database
         while True:
             try:
-                await sweep(database)
-                await database.write(signing_keys.maintain, self._store.master_key, self._key_lifetime)
+                await keep_up(self._store, self._key_lifetime)
             except Exception as error:  # the next round does the same work
                 log.error("Cannot sweep the database: %r", error)
             await asyncio.sleep(_UPKEEP_SECONDS)

@@ -12,8 +12,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.scanner import Scanner
 
 from mcpweir_core.errors import OperatorError
+from mcpweir_core.strict_json import MAX_DEPTH
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_VALUES_FROM_ALIASES = 100_000
@@ -51,6 +53,20 @@ def nearest(word: str, known: Sequence[str]) -> str:
     return f"Did you mean '{close[0]}'?" if close else f"Known: {', '.join(known) or 'none'}."
 
 
+class _Scanner(Scanner):
+    def fetch_tag(self) -> None:
+        # YAML would read `when: ! args.force` as `args.force`, which turns the rule around.
+        raise self._refusal("YAML reads a value that starts with '!' as a tag. Quote it.")
+
+    def fetch_flow_collection_start(self, *args: Any, **named: Any) -> None:
+        if self.flow_level >= MAX_DEPTH:
+            raise self._refusal(f"nesting exceeds the limit of {MAX_DEPTH} levels.")
+        super().fetch_flow_collection_start(*args, **named)
+
+    def _refusal(self, advice: str) -> MarkedYAMLError:
+        return MarkedYAMLError(note=advice, problem_mark=self.reader.get_mark())
+
+
 class YamlFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,6 +78,7 @@ class YamlFile:
         if len(content) > MAX_FILE_BYTES:
             raise OperatorError(f"{path}: exceeds the limit of 64 MiB.")
         yaml = YAML(typ="safe", pure=True)
+        yaml.Scanner = _Scanner
         try:
             with warnings.catch_warnings(action="ignore"):  # they quote lines, which may hold secrets
                 self._root: Node | None = yaml.compose(content)
@@ -137,6 +154,8 @@ def _children(node: Node) -> Iterator[Node]:
 
 
 def _syntax_advice(error: MarkedYAMLError) -> str:
+    if error.problem is None:
+        return str(error.note)
     problem = str(error.problem)
     if isinstance(error, DuplicateKeyError):
         return f"{problem.partition(' with value')[0]}. Keep one of the two."
@@ -144,8 +163,6 @@ def _syntax_advice(error: MarkedYAMLError) -> str:
         return "YAML does not allow a tab here. Use spaces."
     if "alias" in problem or "alias" in str(error.context):
         return f"{problem}. Quote a value that starts with '*'."
-    if "tag" in problem:
-        return "YAML reads a value that starts with '!' as a tag. Quote it."
     return f"{problem}. Check the indentation, and quote values that hold ': ', '{{', '[' or quotes."
 
 

@@ -57,9 +57,9 @@ def sign_in_provider(
 
 
 @contextlib.asynccontextmanager
-async def connect(url: str, auth: httpx2.Auth) -> AsyncIterator[Client]:
+async def connect(url: str, auth: httpx2.Auth, mode: str = "auto") -> AsyncIterator[Client]:
     async with (
         httpx2.AsyncClient(auth=auth, trust_env=False, timeout=30) as http,
-        Client(streamable_http_client(url, http_client=http)) as client,
+        Client(streamable_http_client(url, http_client=http), mode=mode) as client,
     ):
         yield client

@@ -12,7 +12,7 @@ from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.yaml_file import YamlFile, nearest
 from mcpweir_policies.conditions import Activation, UndecidedError, activate
 from mcpweir_policies.rules import KINDS, Kind, PolicyFile, Rule, glob
-from mcpweir_policies.uri_readings import readings
+from mcpweir_policies.uri_readings import readings, spellings
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +35,20 @@ class Decision(NamedTuple):
 _NO_RULE = Decision(False, None, "No rule allows this.")
 
 
+class _Pattern(NamedTuple):
+    server: re.Pattern[str]
+    name: re.Pattern[str]
+    rule: Rule
+    fits_as_sent: bool  # if False, it is only for the other readings of a URI
+
+
 class Policy:
     def __init__(self, rules: Iterable[Rule]) -> None:
-        self._patterns: dict[Kind, list[tuple[re.Pattern[str], re.Pattern[str], Rule]]] = {
-            k: [] for k in KINDS
-        }
+        self._patterns: dict[Kind, list[_Pattern]] = {kind: [] for kind in KINDS}
         # Denials first, so that the reason given is a denial's own.
         for rule in sorted(rules, key=lambda rule: rule.effect != "deny"):
             for kind, _, pattern in rule.patterns():
-                server, _, name = pattern.partition("/")
-                # A server may ignore case, so a denial does too.
-                matchers = glob(server, ignore_case=True), glob(name, ignore_case=rule.effect == "deny")
-                self._patterns[kind].append((*matchers, rule))
+                self._patterns[kind] += _compile(rule, kind, pattern)
         self._rules_for = lru_cache(_CACHED_TARGETS)(self._match)
 
     @classmethod
@@ -70,14 +72,14 @@ class Policy:
     def decide(self, caller: Caller, target: Target, arguments: Mapping[str, Any]) -> Decision:
         decision = _NO_RULE
         for reading in _readings(target):
-            decision = self._decide(caller, reading, arguments)
+            decision = self._decide(caller, reading, arguments, self._rules_for(reading, reading == target))
             if not decision.allowed:
                 break
         return decision
 
     def could_allow(self, caller: Caller, target: Target) -> bool:
         """Whether some arguments, at some time, might be allowed. Lists show only such targets."""
-        rules = self._rules_for(target) if len(target.name) <= MAX_NAME_LENGTH else ()
+        rules = self._rules_for(target, True) if len(target.name) <= MAX_NAME_LENGTH else ()
         activation = activate(_variables(caller, target))
         for rule in rules:
             try:
@@ -88,8 +90,9 @@ class Policy:
                 return rule.effect == "allow"
         return False
 
-    def _decide(self, caller: Caller, target: Target, arguments: Mapping[str, Any]) -> Decision:
-        rules = self._rules_for(target)
+    def _decide(
+        self, caller: Caller, target: Target, arguments: Mapping[str, Any], rules: tuple[Rule, ...]
+    ) -> Decision:
         activation: Activation | None = None
         granted = _NO_RULE
         for rule in rules:
@@ -109,13 +112,24 @@ class Policy:
                 granted = Decision(True, rule.id, rule.reason or "")
         return granted
 
-    def _match(self, target: Target) -> tuple[Rule, ...]:
+    def _match(self, target: Target, as_sent: bool) -> tuple[Rule, ...]:
         matched = {
             rule.id: rule
-            for server, name, rule in self._patterns[target.kind]
-            if server.match(target.server) and name.match(target.name)
+            for server, name, rule, fits_as_sent in self._patterns[target.kind]
+            if (fits_as_sent or not as_sent) and server.match(target.server) and name.match(target.name)
         }
         return tuple(matched.values())
+
+
+def _compile(rule: Rule, kind: Kind, pattern: str) -> list[_Pattern]:
+    """A denial covers every case and spelling of a name. A grant covers the name as it is written."""
+    server, _, name = pattern.partition("/")
+    denies = rule.effect == "deny"
+    forms = (spellings if denies else readings)(name) if kind == "resources" else {name}
+    return [
+        _Pattern(glob(server, ignore_case=True), glob(form, ignore_case=denies), rule, denies or form == name)
+        for form in forms
+    ]
 
 
 def _readings(target: Target) -> list[Target]:

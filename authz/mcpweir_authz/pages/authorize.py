@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import fastapi
 from authlib.oauth2.base import OAuth2Error
-from authlib.oauth2.rfc6749.errors import AccessDeniedError
+from authlib.oauth2.rfc6749.errors import AccessDeniedError, InvalidRequestError
 from authlib.oidc.core.errors import ConsentRequiredError, LoginRequiredError
 from sqlalchemy import Connection
 
@@ -16,7 +16,6 @@ from mcpweir_authz.database_trust import DatabaseTrust
 from mcpweir_authz.endpoints.discovery import AUTHORIZE_PATH
 from mcpweir_authz.fleet import identity_scopes
 from mcpweir_authz.forms import Form, read_form
-from mcpweir_authz.grants.authorization_code import CodeGrant
 from mcpweir_authz.oauth import OAuthServer, Request
 from mcpweir_authz.pages.browser import Browsers, expired_form
 from mcpweir_authz.pages.prompts import Prompts
@@ -97,7 +96,12 @@ class AuthorizePages:
             raise invalid_client("The request has no client_id.")
         await self._trust.catch_up()
         request.client = await self._directory.find(form.client_id, address_of(http.scope))
-        return request, CodeGrant.validate_authorization_redirect_uri(request, request.client)
+        redirect_uri = form.redirect_uri or request.client.get_default_redirect_uri()
+        if not (redirect_uri and request.client.check_redirect_uri(redirect_uri)):
+            raise InvalidRequestError(
+                "The application did not name one of its registered redirect URIs to return to."
+            )
+        return request, redirect_uri
 
     def _validate(self, request: Request) -> Any:
         grant = self._server.get_authorization_grant(request)

@@ -100,7 +100,7 @@ class AccessTokens:
         """A token can arrive ahead of its key. Wait for the next news, but never fetch for a token's sake."""
         sequence = jwt.decode(text, options={"verify_signature": False}).get("seq")
         if isinstance(sequence, int) and sequence > self.trust.cursor:
-            await self.trust.catch_up()
+            await self.trust.catch_up(sequence)
         if kid not in self.trust.keys:
             raise InvalidTokenError("The token is not signed by a current key.")
         return self.trust.keys[kid]

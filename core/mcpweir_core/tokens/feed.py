@@ -34,8 +34,10 @@ class FeedError(Exception):
 
 
 class FeedTrust(Trust):
-    async def catch_up(self) -> None:
-        await self.changed.wait(_CATCH_UP_SECONDS)
+    async def catch_up(self, sequence: int = 0) -> None:
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while (self.is_cut_off or self.cursor < sequence) and (left := deadline - time.monotonic()) > 0:
+            await self.changed.wait(left)
 
     def lose_touch(self) -> None:
         """Allow nothing until the next answer, which may come on another event loop."""

@@ -48,8 +48,8 @@ class Trust(abc.ABC):
         self._pruned_at = time.monotonic()
 
     @abc.abstractmethod
-    async def catch_up(self) -> None:
-        """Wait for news from the source. May raise UnavailableError."""
+    async def catch_up(self, sequence: int = 0) -> None:
+        """Wait briefly to be current and to know of `sequence`. May raise UnavailableError."""
 
     @property
     def age(self) -> float:

@@ -1,12 +1,13 @@
-"""Delete expired rows. Nothing relies on it: every read checks expiry for itself."""
+"""Sweep expired rows and rotate old keys. No check relies on the sweep: each read tests expiry itself."""
 
 import time
 
 from sqlalchemy import Connection, Table, delete, select
 
 from mcpweir_authz.settings import TOKEN_HORIZON
+from mcpweir_authz.store import signing_keys
+from mcpweir_authz.store.opening import Store
 from mcpweir_core.storage import schema
-from mcpweir_core.storage.database import Database
 
 _BATCH = 1000
 _KEPT_PAST_EXPIRY = {
@@ -19,7 +20,9 @@ _KEPT_PAST_EXPIRY = {
 }
 
 
-async def sweep(database: Database) -> None:
+async def keep_up(store: Store, key_lifetime: int) -> None:
+    database = store.database
+    await database.write(signing_keys.maintain, store.master_key, key_lifetime)
     for table, seconds in _KEPT_PAST_EXPIRY.items():
         while await database.write(_delete_batch, table, int(time.time()) - seconds) == _BATCH:
             pass
