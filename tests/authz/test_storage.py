@@ -1,0 +1,190 @@
+import logging
+import secrets
+import shutil
+import stat
+import subprocess
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from cryptography.hazmat.primitives import serialization
+from sqlalchemy import func, select, text, update
+
+from mcpweir.demo.processes import python_module
+from mcpweir_authz.store import signing_keys
+from mcpweir_core.durations import DAY
+from mcpweir_core.errors import OperatorError
+from mcpweir_core.storage import schema
+from tests.support.deployment import PASSWORD, error_of
+from tests.support.servers import eventually
+
+
+def row_counts(weir):
+    with weir.store() as store, store.database.connection() as connection:
+        return {
+            name: connection.scalar(select(func.count()).select_from(table))
+            for name, table in schema.metadata.tables.items()
+        }
+
+
+def test_migrations_build_the_declared_schema(deploy, new_database):
+    with deploy(database=new_database()).store() as store, store.database.connection() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_processes_that_start_together_make_one_set_of_keys(deploy, new_database):
+    command = python_module("mcpweir", "keys", "list", "-c", str(deploy(database=new_database()).config_path))
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
+    (listing,) = {process.communicate()[0] for process in processes}
+    assert [process.returncode for process in processes] == [0, 0, 0]
+    assert listing.count("active") == 2
+
+
+def test_database_of_a_later_release_is_refused(deploy, new_database):
+    weir = deploy(database=new_database())
+    with weir.store() as store, store.database.transaction() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(OperatorError, match="Upgrade mcpweir"):
+        weir.start()
+
+
+def test_expired_rows_are_swept_and_live_ones_stay(deploy, new_database, host, clock):
+    weir = deploy(database=new_database()).start()
+    weir.flow(client_id=host.client_document()).tokens()
+    weir.register()
+    weir.command("revoke", "--server", "wiki")
+    before = row_counts(weir)
+    assert all(before.values())
+    weir.keep_up()
+    assert row_counts(weir) == before
+    clock.shift(8 * DAY)
+    weir.restart()
+    eventually(
+        lambda: (
+            {name for name, count in row_counts(weir).items() if count} == {"head", "users", "signing_keys"}
+        )
+    )
+
+
+def test_no_secret_is_stored_or_logged(deploy, caplog):
+    caplog.set_level(logging.DEBUG)
+    for client_side in ("httpx2", "httpcore2"):
+        caplog.set_level(logging.WARNING, client_side)
+    caplog.handler.setLevel(logging.DEBUG)
+    weir = deploy().start()
+    machine, flow = weir.add_client("--server=wiki"), weir.flow(scope="openid")
+    first = flow.tokens()
+    second = weir.refresh(first["refresh_token"]).json()
+    weir.refresh(first["refresh_token"])
+    weir.http.submit(weir.http.get("/"), username="a-password-in-the-wrong-field", password="also-a-secret")
+    plain = [
+        *(PASSWORD, "a-password-in-the-wrong-field", "also-a-secret", flow.code, machine["client_secret"]),
+        *(
+            first["refresh_token"][40:],
+            second["refresh_token"][40:],
+            first["access_token"],
+            first["id_token"],
+        ),
+        *(weir.machine_token(machine).json()["access_token"], *weir.browser.cookies.values()),
+    ]
+    needles = [secret.encode() for secret in plain]
+    with weir.store() as store, store.database.connection() as connection:
+        for row in signing_keys.rows(connection):
+            form = serialization.Encoding.DER, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+            needles.append(signing_keys.unseal(row, store.master_key).private_bytes(*form)[40:64])
+    weir.stop()
+
+    stored = b"".join(path.read_bytes() for path in weir.config_path.parent.glob(".mcpweir/*"))
+    assert weir.user.encode() in stored
+    assert "Issue token" in caplog.text
+    assert [needle for needle in needles if needle in stored + caplog.text.encode()] == []
+
+
+def test_state_is_private_to_its_owner(deploy, monkeypatch):
+    monkeypatch.delenv("MCPWEIR_MASTER_KEY")
+    folder = deploy().start().config_path.with_name(".mcpweir")
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.glob("m*"))}
+    assert modes.pop(".mcpweir") == 0o700
+    assert modes.keys() >= {"master.key", "mcpweir.db", "mcpweir.db-wal"}
+    assert set(modes.values()) == {0o600}
+
+
+def test_lost_or_wrong_master_key_is_an_error_and_nothing_is_replaced(deploy, monkeypatch):
+    monkeypatch.delenv("MCPWEIR_MASTER_KEY")
+    weir = deploy().start()
+    token = weir.flow().tokens()["access_token"]
+    weir.stop()
+    path = weir.config_path.parent / ".mcpweir/master.key"
+    key = path.read_text()
+    path.unlink()
+    with pytest.raises(OperatorError, match="is missing"):
+        weir.start()
+    assert not path.exists()
+    for wrong, advice in [
+        (secrets.token_urlsafe(32), "does not open"),
+        ("short", "32 random"),
+        ("", "32 random"),
+    ]:
+        monkeypatch.setenv("MCPWEIR_MASTER_KEY", wrong)
+        with pytest.raises(OperatorError, match=advice):
+            weir.start()
+    monkeypatch.setenv("MCPWEIR_MASTER_KEY", key)
+    assert weir.start().accepts(token)
+
+
+def test_sealed_key_cannot_be_moved_to_another_row(deploy):
+    with deploy().store() as store, store.database.transaction() as connection:
+        connection.execute(
+            update(schema.signing_keys).values(sealed_key=signing_keys.rows(connection)[0].sealed_key)
+        )
+        with pytest.raises(OperatorError):
+            signing_keys.unseal(signing_keys.rows(connection)[1], store.master_key)
+
+
+def test_postgresql_needs_the_master_key_from_the_environment(deploy, monkeypatch):
+    monkeypatch.delenv("MCPWEIR_MASTER_KEY")
+    with pytest.raises(OperatorError, match="MCPWEIR_MASTER_KEY"):
+        deploy(database="postgresql://127.0.0.1:1/none").start()
+
+
+def test_revoking_all_after_a_restore_ends_tokens_from_before_and_after_the_backup(deploy, tmp_path):
+    weir = deploy().start()
+    machine, old = weir.add_client("--server=wiki"), weir.flow().tokens()
+    weir.stop()
+    state = weir.config_path.with_name(".mcpweir")
+    shutil.copytree(state, tmp_path / "backup")
+    weir.start().command("revoke", "--user", weir.user)
+    later = weir.machine_token(machine).json()["access_token"]
+    weir.stop()
+    shutil.rmtree(state)
+    shutil.copytree(tmp_path / "backup", state)
+
+    weir.command("revoke", "--all")
+
+    weir.start()
+    assert not weir.accepts(old["access_token"])
+    assert not weir.accepts(later)
+    assert error_of(weir.refresh(old["refresh_token"])) == (400, "invalid_grant")
+
+
+def test_answers_are_503_while_the_database_is_down(deploy, cluster):
+    with psycopg.connect(f"{cluster}/postgres", autocommit=True) as admin:
+        admin.execute("CREATE DATABASE outage")
+        weir = deploy(database=f"{cluster}/outage").start()
+        machine, flow = weir.add_client("--server=wiki"), weir.flow()
+        bearer = {"Authorization": f"Bearer {weir.machine_token(machine).json()['access_token']}"}
+
+        admin.execute("ALTER DATABASE outage ALLOW_CONNECTIONS false")
+        admin.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = 'outage'")
+        eventually(lambda: weir.http.get("/userinfo", headers=bearer).status_code == 503)
+        answers = [
+            weir.machine_token(machine),
+            flow.start(),
+            weir.http.get("/readyz"),
+            weir.http.get("/healthz"),
+        ]
+        assert [answer.status_code for answer in answers] == [503, 503, 503, 200]
+
+        admin.execute("ALTER DATABASE outage ALLOW_CONNECTIONS true")
+        assert weir.machine_token(machine).status_code == 200

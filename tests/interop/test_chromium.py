@@ -1,0 +1,97 @@
+"""Set SCREENSHOTS to a folder to keep pictures of the pages."""
+
+import os
+import re
+from pathlib import Path
+
+import httpx2
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from starlette.responses import HTMLResponse
+
+from tests.support import programs
+from tests.support.deployment import PASSWORD
+from tests.support.servers import serving
+
+
+@pytest.fixture(scope="module")
+def weir(deploy_for_module):
+    return deploy_for_module(name="Example Corp").start()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    path = programs.chromium()
+    # Nothing but loopback resolves, so the browser's own background requests go nowhere.
+    rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=[rules]) as browser,
+    ):
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def callback():
+    """On another site than the issuer, as a real client's is."""
+    with serving(HTMLResponse("<h1>Back in the client</h1>"), lifespan="off") as port:
+        yield f"http://localhost:{port}/callback"
+
+
+def check_layout(page, name):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.evaluate("getComputedStyle(document.querySelector('main')).borderRadius") != "0px"
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 900), ("dark", 900), ("light", 340)])
+def test_sign_in_and_consent(weir, host, chromium, callback, scheme, width):
+    client_id = host.client_document(redirect_uris=["http://localhost/callback"])
+    flow = weir.flow(client_id=client_id, redirect_uri=callback, scope="openid billing:read billing:write")
+    page = chromium.new_page(color_scheme=scheme, viewport={"width": width, "height": 760})
+    complaints = []
+    page.on("console", lambda message: "Content Security" in message.text and complaints.append(message.text))
+
+    page.goto(flow.url)
+    check_layout(page, f"sign-in-{scheme}-{width}")
+    page.get_by_label("User name").fill(weir.user)
+    page.get_by_label("Password").fill("not the password")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("The user name or password is wrong.")
+    check_layout(page, f"wrong-password-{scheme}-{width}")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
+
+    expect(page.get_by_role("heading")).to_contain_text("to use billing?")
+    check_layout(page, f"consent-{scheme}-{width}")
+    page.get_by_role("button", name="Allow").click()
+    expect(page.get_by_role("heading")).to_have_text("Back in the client")
+    flow.code = httpx2.URL(page.url).params["code"]
+    assert flow.tokens()["scope"] == "openid billing:read billing:write"
+
+    page.goto(weir.flow(client_id=client_id, redirect_uri="https://evil.example/").url)
+    expect(page.get_by_role("alert")).to_be_visible()
+    check_layout(page, f"error-{scheme}-{width}")
+    assert complaints == []
+
+
+def test_hostile_name_stays_text_and_deny_returns_to_the_client(weir, chromium, callback):
+    name = "<img src=x onerror=alert(1)> Your Bank " + "W" * 80
+    client_id = weir.register(client_name=name, redirect_uris=[callback]).json()["client_id"]
+    page = chromium.new_page(viewport={"width": 900, "height": 760})
+    page.context.add_cookies(
+        [{"name": n, "value": v, "url": weir.url} for n, v in weir.browser.cookies.items()]
+    )
+    page.goto(weir.flow(client_id=client_id, redirect_uri=callback).url)
+    expect(page.get_by_text("<img src=x onerror=alert(1)>")).to_be_visible()
+    check_layout(page, "consent-unverified")
+    page.get_by_role("button", name="Deny").click()
+    expect(page).to_have_url(re.compile("error=access_denied"))
+
+
+def test_pages_cannot_be_framed(weir, chromium):
+    page = chromium.new_page()
+    with serving(HTMLResponse(f'<iframe src="{weir.url}/"></iframe>'), lifespan="off") as port:
+        page.goto(f"http://127.0.0.1:{port}/")
+    assert page.frames[1].url.startswith("chrome-error:")
