@@ -44,8 +44,13 @@ class DatabaseTrust(Trust):
 
     async def catch_up(self, sequence: int = 0) -> None:
         """On return, every change committed before the call is known. Callers share one read."""
+        called_at = time.monotonic()
+        await asyncio.sleep(0)  # lets the requests that arrived together reach this point
+        if self._confirmed_at > called_at:
+            return
+        asked_at = time.monotonic()
         if self._store.database.peek(head.READ_SEQUENCE) == self.cursor:
-            self._confirmed_at = time.monotonic()
+            self._confirmed_at = asked_at
             return
         waiter: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiters.append(waiter)

@@ -1,10 +1,10 @@
 """Query strings and form bodies, read strictly (OAuth 2.1 section 3.1)."""
 
 from collections.abc import Mapping
-from urllib.parse import parse_qsl
 
 from authlib.oauth2.rfc6749.errors import InvalidRequestError
 from authlib.oauth2.rfc6749.requests import OAuth2Payload
+from yarl import query_to_pairs
 
 from mcpweir_core import asgi
 
@@ -23,11 +23,13 @@ class Form(OAuth2Payload):
         if len(encoded) > MAX_REQUEST_BYTES:
             raise too_large()
         try:
-            self.pairs = parse_qsl(encoded.decode(), errors="strict", max_num_fields=_MAX_FIELDS)
+            pairs = query_to_pairs(encoded.decode(), max_fields=_MAX_FIELDS)
         except ValueError:
             raise InvalidRequestError(f"Send at most {_MAX_FIELDS} parameters, in UTF-8.") from None
-        if b"%00" in encoded or b"\0" in encoded:
-            raise InvalidRequestError("A parameter holds a NUL character.")
+        self.pairs = [pair for pair in pairs if pair[1]]
+        values = "".join([value for _, value in pairs])
+        if "\0" in values or "\ufffd" in values:  # the second stands for bytes that were not UTF-8
+            raise InvalidRequestError("A parameter holds a NUL character, or is not UTF-8.")
         self._data = dict(self.pairs)
         self.resources = [value for name, value in self.pairs if name == "resource"]
         if len(self.pairs) - len(self._data) > max(len(self.resources) - 1, 0):

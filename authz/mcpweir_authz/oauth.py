@@ -1,6 +1,8 @@
 """The adapter between authlib's synchronous server and our handlers."""
 
 from collections.abc import Mapping
+from functools import cache
+from typing import Any
 
 from authlib.oauth2.base import OAuth2Error
 from authlib.oauth2.rfc6749 import AuthorizationServer, OAuth2Request
@@ -17,6 +19,12 @@ from mcpweir_authz.store.opening import Store
 from mcpweir_authz.store.users import User
 
 
+@cache
+def _blank_request(method: str, issuer: str) -> dict[str, Any]:
+    """Authlib's constructor checks that the URL is secure, which is slow and need only be done once."""
+    return vars(OAuth2Request(method, issuer))
+
+
 class Request(OAuth2Request[Client, User]):
     payload: Form
     client: Client
@@ -27,7 +35,7 @@ class Request(OAuth2Request[Client, User]):
     auth_time: float
 
     def __init__(self, method: str, issuer: str, form: Form) -> None:
-        super().__init__(method, issuer)
+        vars(self).update(_blank_request(method, issuer))
         self.payload = form
 
     @property

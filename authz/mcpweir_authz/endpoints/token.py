@@ -1,5 +1,6 @@
 """The token endpoint (OAuth 2.1 section 3.2)."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -31,7 +32,7 @@ class TokenEndpoint:
                 raise InvalidRequestError("Missing 'grant_type' in request.") from None
             raise OAuth2Error("The 'grant_type' is not supported.", error="unsupported_grant_type") from None
         if not grant.USES_DATABASE:
-            return _issue(grant)
+            return await _issue_in_steps(grant)
         try:
             return await self._database.write(_issue_in_transaction, grant)
         except ReplayError as replay:
@@ -40,12 +41,17 @@ class TokenEndpoint:
             raise
 
 
-def _issue(grant: Any) -> Response:
+async def _issue_in_steps(grant: Any) -> Response:
+    """Yielding makes concurrent requests take each step together, while its code is in the CPU's caches."""
     grant.validate_token_request()
-    return json_response(200, grant.create_token_response().body)
+    await asyncio.sleep(0)
+    response = json_response(200, grant.create_token_response().body)
+    await asyncio.sleep(0)
+    return response
 
 
 def _issue_in_transaction(connection: Connection, grant: Any) -> Response:
     """Authlib's own entry point would swallow an error, and so commit half a grant."""
     grant.request.connection = connection
-    return _issue(grant)
+    grant.validate_token_request()
+    return json_response(200, grant.create_token_response().body)

@@ -1,0 +1,48 @@
+"""A mcpweir process on loopback with default settings, for the benchmarks to measure."""
+
+import contextlib
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcpweir.demo.processes import free_ports, python_module, running, wait_for_port
+
+RESOURCE = "https://billing.example.com/mcp"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    config: Path
+    port: int
+    pid: int
+    secret: str
+
+    @property
+    def issuer(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+@contextlib.contextmanager
+def deployed(
+    prefix: Sequence[str] = (), workers: int = 1, database: str | None = None
+) -> Iterator[Deployment]:
+    (port,) = free_ports(1)
+    settings = {
+        "issuer": f"http://127.0.0.1:{port}",
+        "servers": {"billing": {"resource": RESOURCE, "scopes": ["read", "write"]}},
+        **({"database": database} if database else {}),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        config, log = Path(folder, "mcpweir.yaml"), Path(folder, "log")
+        config.write_text(json.dumps(settings))
+        add = python_module(
+            "mcpweir", "client", "add", "bench", "--server=billing", "--format=json", f"-c{config}"
+        )
+        secret = json.loads(subprocess.run(add, capture_output=True, check=True).stdout)["client_secret"]
+        serve = python_module("mcpweir", "serve", f"--workers={workers}", f"-c{config}")
+        with running([*prefix, *serve], log) as process:
+            wait_for_port(port, process, log)
+            yield Deployment(config, port, process.pid, secret)
