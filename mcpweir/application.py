@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from mcpweir.config import Config
+from mcpweir.restore_guard import RestoreGuard
 from mcpweir.state import open_state
 from mcpweir_authz.endpoints.handler import endpoint
 from mcpweir_authz.service import AuthorizationService
 from mcpweir_core.asgi import App, Headers, Receive, Response, Scope, Send, error_response, json_response
+from mcpweir_core.concurrency import in_background
 from mcpweir_core.tokens.resource_guard import ResourceGuard
 from mcpweir_gateway.route import GatewayRoute
 from mcpweir_gateway.upstream import Upstream
@@ -25,6 +27,7 @@ class Application:
     def __init__(self, config: Config) -> None:
         settings, fleet, policy = config.settings, config.fleet, load_policy(config)
         self._store = open_state(config)
+        self._restore_guard = RestoreGuard(config.state_folder, self._store)
         self._authz = AuthorizationService(
             settings.issuer, settings.name, fleet, settings.tokens, settings.clients, self._store
         )
@@ -66,6 +69,7 @@ class Application:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._store.database.close)
             await stack.enter_async_context(self._authz.running())
+            await stack.enter_async_context(in_background(self._restore_guard.follow(self._authz.trust)))
             for upstream in self._upstreams:
                 await stack.enter_async_context(upstream.running())
             yield

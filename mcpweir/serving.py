@@ -14,6 +14,7 @@ from uvicorn.supervisors import Multiprocess
 
 from mcpweir.application import Application, load_policy
 from mcpweir.config import Config
+from mcpweir.http_protocol import BoundedHeadProtocol
 from mcpweir.state import open_state
 from mcpweir_core.errors import OperatorError
 
@@ -40,6 +41,7 @@ def serve(config: Config, workers: int) -> None:
         factory=True,
         interface="asgi3",
         lifespan="on",
+        http=BoundedHeadProtocol,
         ws="none",
         workers=workers,
         log_config=_LOGGING,
@@ -63,6 +65,8 @@ def serve(config: Config, workers: int) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     log.info("Listening on %s:%d as %s", host, port, config.settings.issuer)
+    if config.settings.issuer.startswith("https:") and not config.settings.trusted_proxies:
+        log.warning("Set trusted_proxies, or all callers share the proxy's address and its sign-in limits")
     for server in config.fleet.servers.values():
         log.info("Server %s is at %s", server.name, server.resource)
     with listener:

@@ -85,19 +85,19 @@ class DatabaseTrust(Trust):
             timer.cancel()
 
     async def _read(self) -> None:
-        asked_at = time.monotonic()
-        changes = None
-        if self._store.database.peek(head.READ_SEQUENCE) != self.cursor:
+        asked_at, database = time.monotonic(), self._store.database
+        if database.peek(head.READ_SEQUENCE) != self.cursor:
             async with asyncio.timeout(_READ_TIMEOUT_SECONDS):
-                changes = await self._store.database.read(_changes_since, self.cursor)
-        if changes is not None:
-            self._load_keys(changes.keys)
+                while (
+                    changes := await database.read(_changes_since, self.cursor)
+                ) and changes.sequence < self.cursor:
+                    await database.write(revocations.end_all_if_behind, self.cursor)
+            if changes:
+                self._load_keys(changes.keys)
+                self._entries += changes.revocations
+                self._confirmed_at = asked_at  # before watchers look at it
+                self._learn(changes.sequence, changes.revocations)
         self._confirmed_at = asked_at
-        if changes is not None:
-            if changes.sequence < self.cursor:
-                self._entries.clear()
-            self._entries += changes.revocations
-            self._learn(changes.sequence, changes.revocations)
 
     def _load_keys(self, rows: Sequence[Row[Any]]) -> None:
         self.signers = {
@@ -117,5 +117,6 @@ def _changes_since(connection: Connection, cursor: int) -> _Changes | None:
     sequence: int = connection.exec_driver_sql(head.READ_SEQUENCE).scalar_one()
     if sequence == cursor:
         return None
-    after = cursor if cursor < sequence else 0  # a sequence that went back means a restored database
-    return _Changes(sequence, revocations.between(connection, after, sequence), signing_keys.rows(connection))
+    return _Changes(
+        sequence, revocations.between(connection, cursor, sequence), signing_keys.rows(connection)
+    )

@@ -16,7 +16,7 @@ from mcpweir_core.yaml_file import MisplacedError, Section, nearest
 
 IDENTITY_SCOPES = ("openid", "profile")
 # Clients add these by habit. Asking for them says nothing about access to the server.
-_NOT_ABOUT_ACCESS = frozenset({*IDENTITY_SCOPES, "offline_access", "email"})
+HABITUAL_SCOPES = frozenset({*IDENTITY_SCOPES, "offline_access", "email"})
 
 
 class InvalidTargetError(OAuth2Error):
@@ -34,7 +34,7 @@ def check_group(name: str) -> str:
 def _check_scope(name: str) -> str:
     if not SCOPE_NAME.fullmatch(name):
         raise ValueError("a scope is one word of printable ASCII. Write several as [first, second]")
-    if name in _NOT_ABOUT_ACCESS:
+    if name in HABITUAL_SCOPES:
         raise ValueError(f"'{name}' belongs to OpenID Connect. Remove it here")
     return name
 
@@ -101,11 +101,10 @@ class Server:
         return permitted if ceiling is None else permitted.intersection(ceiling)
 
     def narrow(self, requested: str | None, permitted: Collection[str], default: Sequence[str]) -> list[str]:
-        """What was asked for and is permitted, or the default if nothing about access was asked for."""
-        asked = (requested or "").split()
-        wanted = [scope for scope in asked if scope not in _NOT_ABOUT_ACCESS]
+        """What was asked for and is permitted, or the default if no scope of this server was asked for."""
+        wanted = [scope for scope in (requested or "").split() if scope in self.access.scopes]
         granted = [scope for scope in dict.fromkeys(wanted or default) if scope in permitted]
-        if not granted and any(scope in self.access.scopes for scope in wanted):
+        if wanted and not granted:
             raise InvalidScopeError("None of the requested scopes can be granted.")
         return granted
 
@@ -133,7 +132,7 @@ class Fleet:
 
     def select(self, resources: Sequence[str], among: Collection[str] | None) -> Server:
         """The one server that a token will be for. `among` names the servers open to the client."""
-        if len(resources) > 1:
+        if len(resources) > 1 and len({id(self.find(resource)) for resource in resources}) > 1:
             raise InvalidTargetError("A token is for one server. Send one 'resource'.")
         names = self.servers if among is None else among
         if resources:

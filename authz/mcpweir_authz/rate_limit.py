@@ -13,12 +13,12 @@ _TRACKED_ADDRESSES = 50_000
 
 
 def address_of(scope: Scope) -> str:
-    """An IPv6 caller holds a whole /64, so that is what gets counted."""
+    """An IPv6 caller can hold a whole /48, so that is what gets counted."""
     host: str = scope["client"][0] if scope.get("client") else "unknown"
     address = ip_literal(host) if ":" in host else None
     if not isinstance(address, ipaddress.IPv6Address):
         return host
-    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
+    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 48), strict=False))
 
 
 class RateLimit:

@@ -76,7 +76,7 @@ class AuthorizationService:
             **dict.fromkeys(discovery.DISCOVERY_PATHS, endpoint(published.document, "GET", "HEAD")),
             JWKS_PATH: endpoint(published.jwks, "GET", "HEAD"),
             FEED_PATH: endpoint(self.feed, "GET", cors=False),
-            discovery.GRANT_PATH: endpoint(TokenEndpoint(server, requests), "POST"),
+            discovery.GRANT_PATH: endpoint(TokenEndpoint(server, requests, directory), "POST"),
             discovery.REVOKE_PATH: endpoint(status.revoke, "POST"),
             discovery.INTROSPECT_PATH: endpoint(status.introspect, "POST", cors=False),
             discovery.USERINFO_PATH: endpoint(UserInfoEndpoint(self.access_tokens, database), "GET", "POST"),

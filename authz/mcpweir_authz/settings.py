@@ -5,9 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from mcpweir_authz.clients.profile import document_url, profile_from_document
-from mcpweir_authz.clients.redirect_uris import KNOWN_PRIVATE_URIS, check_private_uri
+from mcpweir_authz.clients.profile import Profile, document_url, profile_from_document
+from mcpweir_authz.clients.redirect_uris import (
+    KNOWN_PRIVATE_URIS,
+    check_private_uri,
+    is_acceptable,
+    is_on_device,
+)
 from mcpweir_core.durations import DAY, HOUR, MINUTE, Seconds
+from mcpweir_core.urls import parse_http_url
 from mcpweir_core.yaml_file import MisplacedError, Section
 
 MAX_ACCESS_LIFETIME = HOUR
@@ -65,6 +71,16 @@ class ClientSettings(Section):
         return not is_within(self.deny_domains) and (
             self.allow_domains is None or is_within(self.allow_domains)
         )
+
+    def admitted(self, registered: Profile) -> Profile | None:
+        """Only the redirect URIs that are allowed, so that registering is no way around the domain lists."""
+        uris = tuple(
+            uri
+            for uri in registered.redirect_uris
+            if is_acceptable(uri, self.private_uris)
+            and (is_on_device(uri) or self.admits_host(parse_http_url(uri).host))
+        )
+        return registered.model_copy(update={"redirect_uris": uris}) if uris else None
 
     @model_validator(mode="after")
     def _pins_are_documents(self) -> Self:

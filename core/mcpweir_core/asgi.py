@@ -13,6 +13,8 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = dict[bytes, bytes]
 HeaderList = Sequence[tuple[bytes, bytes]]
 
+_MAX_LENGTH_DIGITS = 20
+
 JSON = (b"content-type", b"application/json")
 NO_STORE = (b"cache-control", b"no-store")
 ANY_ORIGIN = (b"access-control-allow-origin", b"*")
@@ -87,7 +89,8 @@ def has_media_type(headers: Headers, expected: bytes) -> bool:
 
 
 async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
-    if int(headers.get(b"content-length", 0)) > limit:
+    declared = headers.get(b"content-length", b"0")
+    if len(declared) > _MAX_LENGTH_DIGITS or int(declared) > limit:
         raise BodyTooLargeError
     body = bytearray()
     while True:

@@ -38,6 +38,8 @@ def _options(
 
 def main() -> None:
     try:
+        if any("\udc80" <= character <= "\udcff" for character in "".join(sys.argv[1:])):
+            raise OperatorError("An argument is not UTF-8 text.")
         app(prog_name="mcpweir")
     except (OperatorError, UnavailableError) as error:
         typer.echo(f"error: {error}", err=True)

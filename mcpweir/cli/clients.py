@@ -11,6 +11,8 @@ from mcpweir.cli.options import DEFAULT_CONFIG, AddedGroups, ConfigPath, Format,
 from mcpweir_core.errors import OperatorError
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from mcpweir.config import Config
     from mcpweir_authz.clients.profile import Profile
 
@@ -46,7 +48,7 @@ def add(
     if public and (jwks or not redirect_uri):
         raise OperatorError("--public needs --redirect-uri, and cannot be combined with --jwks.")
     secret, secret_hash = (None, None) if public or jwks else new_client_secret()
-    with options.opened(config) as (loaded, store):
+    with options.opened(config, create=True) as (loaded, store):
         profile = Profile(
             name=name,
             grant_types=INTERACTIVE_GRANTS if redirect_uri else ("client_credentials",),
@@ -55,6 +57,7 @@ def add(
             jwks=_read_jwks(jwks) if jwks else None,
             servers=options.edited((), _server_names(loaded, server), None),
             scopes=options.edited((), scope, None) or None,
+            default_scopes=options.edited((), scope, None),
             groups=options.edited((), options.checked_groups(group), None),
         )
         _check(loaded, profile, scope, redirect_uri)
@@ -68,9 +71,9 @@ def list_clients(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFAUL
     """List the clients that were added or that registered themselves."""
     from mcpweir_authz.store import clients
 
-    with options.opened(config) as (_, store), store.database.connection() as connection:
+    def read(connection: "Connection") -> options.Rows:
         shown = ("name", "servers", "scopes", "groups", "redirect_uris")
-        rows = [
+        return [
             {
                 "client_id": client.id,
                 "origin": client.origin,
@@ -78,7 +81,10 @@ def list_clients(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFAUL
             }
             for client in clients.everyone(connection)
         ]
-    options.print_rows(rows, output, "No clients. Add one with `mcpweir client add NAME --server SERVER`.")
+
+    options.print_rows(
+        config, read, output, "No clients. Add one with `mcpweir client add NAME --server SERVER`."
+    )
 
 
 @app.command()
@@ -120,6 +126,7 @@ def edit(
             "jwks": _read_jwks(jwks) if jwks else was.jwks,
         }
         if scope or remove_scope:
+            changes["default_scopes"] = options.edited(was.default_scopes, scope, None)
             unlimited = _scopes_of_servers(loaded, was) if remove_scope else ()
             changes["scopes"] = options.edited(
                 unlimited if was.scopes is None else was.scopes, scope, remove_scope

@@ -1,11 +1,14 @@
 """`mcpweir keys`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mcpweir.cli import options
 from mcpweir.cli.options import DEFAULT_CONFIG, ConfigPath, Format, OutputFormat
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 app = options.group("Manage the signing keys.")
 
@@ -15,8 +18,8 @@ def list_keys(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFAULT_C
     """List the published keys."""
     from mcpweir_authz.store import signing_keys
 
-    with options.opened(config) as (_, store), store.database.connection() as connection:
-        rows = [
+    def read(connection: "Connection") -> options.Rows:
+        return [
             {
                 "kid": row.kid,
                 "algorithm": row.algorithm,
@@ -25,7 +28,8 @@ def list_keys(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFAULT_C
             }
             for row in signing_keys.rows(connection)
         ]
-    options.print_rows(rows, output, "No keys.")
+
+    options.print_rows(config, read, output, "No keys.")
 
 
 @app.command()

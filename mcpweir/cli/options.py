@@ -3,17 +3,19 @@
 import contextlib
 import enum
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcpweir_core.errors import OperatorError
+from mcpweir_core.errors import NoDatabaseError, OperatorError
 from mcpweir_core.text import visible
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from mcpweir.config import Config
     from mcpweir_authz.fleet import Server
     from mcpweir_authz.store.opening import Store
@@ -24,6 +26,7 @@ class Format(enum.StrEnum):
     JSON = "json"
 
 
+Rows = Sequence[Mapping[str, object]]
 DEFAULT_CONFIG = Path("mcpweir.yaml")
 ConfigPath = Annotated[Path, typer.Option("--config", "-c", help="The config file.")]
 OutputFormat = Annotated[
@@ -49,14 +52,16 @@ def group(summary: str) -> typer.Typer:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[tuple["Config", "Store"]]:
+def opened(path: Path, *, create: bool = False) -> Iterator[tuple["Config", "Store"]]:
     from mcpweir.config import Config
+    from mcpweir.restore_guard import RestoreGuard
     from mcpweir.state import open_state
 
     config = Config.load(path)
-    store = open_state(config)
+    store = open_state(config, create=create)
     with contextlib.closing(store.database):
         yield config, store
+        RestoreGuard(config.state_folder, store).check()
 
 
 def server_named(config: "Config", name: str) -> "Server":
@@ -93,7 +98,12 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def print_rows(rows: Sequence[Mapping[str, object]], output: Format, when_empty: str) -> None:
+def print_rows(path: Path, read: Callable[["Connection"], Rows], output: Format, when_empty: str) -> None:
+    try:
+        with opened(path) as (_, store), store.database.connection() as connection:
+            rows = read(connection)
+    except NoDatabaseError as error:
+        rows, when_empty = [], str(error)
     if output is Format.JSON:
         typer.echo(json.dumps(rows, indent=2))
     elif not rows:

@@ -1,5 +1,6 @@
 """`mcpweir revoke` and `mcpweir grant`."""
 
+import contextlib
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -47,10 +48,14 @@ def revoke(
 def _identifier(connection: "Connection", config: "Config", target: "Target", name: str) -> str:
     """A name that matches nothing is an error, or a typo would look like a revocation."""
     from mcpweir_authz.store import clients, grants, users
+    from mcpweir_core.urls import canonical_resource
 
     if target == "user":
         return (users.find(connection, name) or users.named(connection, name)).id
     if target == "server":
+        with contextlib.suppress(ValueError):  # a server that has left the config is named by its URL
+            if grants.exists(connection, resource=canonical_resource(name)):
+                return canonical_resource(name)
         return options.server_named(config, name).canonical
     if target == "client" and not grants.exists(connection, client_id=name):
         if name.startswith("https://"):
@@ -72,9 +77,9 @@ def list_grants(
     """List the grants in force."""
     from mcpweir_authz.store import grants, users
 
-    with options.opened(config) as (_, store), store.database.connection() as connection:
+    def read(connection: "Connection") -> options.Rows:
         only = {"user_id": users.named(connection, user).id} if user else {}
-        rows = [
+        return [
             {
                 "id": grant.id,
                 "user": name,
@@ -85,4 +90,5 @@ def list_grants(
             }
             for grant, name in grants.live(connection, **only)
         ]
-    options.print_rows(rows, output, "No grants.")
+
+    options.print_rows(config, read, output, "No grants.")

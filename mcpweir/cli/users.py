@@ -1,13 +1,16 @@
 """`mcpweir user`."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mcpweir.cli import options
 from mcpweir.cli.options import DEFAULT_CONFIG, AddedGroups, ConfigPath, Format, OutputFormat, RemovedGroups
 from mcpweir_core.errors import OperatorError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 app = options.group("Manage the people who can sign in.")
 
@@ -26,7 +29,7 @@ def add(
     """Add a user. Asks for their password."""
     from mcpweir_authz.store import users
 
-    with options.opened(config) as (_, store):
+    with options.opened(config, create=True) as (_, store):
         groups, password_hash = options.checked_groups(group), _new_password_hash(password_stdin)
         with store.database.transaction() as connection:
             user = users.add(connection, name, password_hash, groups)
@@ -38,11 +41,12 @@ def list_users(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFAULT_
     """List the users."""
     from mcpweir_authz.store import users
 
-    with options.opened(config) as (_, store), store.database.connection() as connection:
-        rows = [
+    def read(connection: "Connection") -> options.Rows:
+        return [
             {"name": user.name, "id": user.id, "groups": user.groups} for user in users.everyone(connection)
         ]
-    options.print_rows(rows, output, "No users. Add one with `mcpweir user add NAME`.")
+
+    options.print_rows(config, read, output, "No users. Add one with `mcpweir user add NAME`.")
 
 
 @app.command()

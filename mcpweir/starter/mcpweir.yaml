@@ -2,6 +2,9 @@
 issuer: http://127.0.0.1:8400
 listen: 127.0.0.1:8400
 
+# Behind a TLS proxy, name it, so that rate limits count each caller and not the proxy.
+# trusted_proxies: [127.0.0.1]
+
 # Shown on the sign-in and consent pages.
 name: mcpweir
 

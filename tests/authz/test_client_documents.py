@@ -102,7 +102,7 @@ def test_last_good_copy_bridges_an_outage_for_a_day(deploy, host, clock, status)
     token = weir.flow(client_id=url).tokens()["refresh_token"]
     assert host.requests_for(url) > 1
     clock.shift(DAY)
-    assert error_of(weir.refresh(token, client_id=url)) == (401, "invalid_client")
+    assert error_of(weir.refresh(token, client_id=url)) == (503, "temporarily_unavailable")
     host.client_document(url)
     assert weir.refresh(token, client_id=url).status_code == 200
 
@@ -218,3 +218,20 @@ def test_one_address_cannot_cause_a_flood_of_fetches(deploy, host, monkeypatch):
     weir, url = deploy().start(), host.new_url()
     assert [status_of(weir, url) for _ in range(5)] == [400, 400, 400, 429, 429]
     assert host.requests_for(url) == 3
+
+
+def test_client_with_an_uncacheable_document_outlasts_the_fetch_limit(deploy, host, monkeypatch):
+    monkeypatch.setattr(remote_documents, "FETCHES_PER_ADDRESS", Limit(2, 60))
+    weir, url = deploy().start(), host.client_document(cache_control="no-cache")
+    assert weir.refresh(weir.flow(client_id=url).tokens()["refresh_token"], client_id=url).status_code == 200
+    assert host.requests_for(url) == 2
+
+
+def test_last_good_keys_survive_a_restart(deploy, host):
+    weir, key, jwks_uri = deploy().start(), ClientKey(), host.new_url()
+    host.publish(jwks_uri, key.jwks)
+    url = host.client_document(token_endpoint_auth_method="private_key_jwt", jwks_uri=jwks_uri)
+    token = weir.flow(client_id=url).tokens(**key.fields(url, weir.issuer))["refresh_token"]
+    host.publish(jwks_uri, {}, 503)
+    weir.restart()
+    assert weir.refresh(token, client_id=url, **key.fields(url, weir.issuer)).status_code == 200

@@ -1,5 +1,6 @@
 import pytest
 
+from mcpweir_authz.clients import authentication
 from mcpweir_authz.endpoints import registration
 from mcpweir_authz.store import clients
 from mcpweir_core.durations import DAY
@@ -90,3 +91,19 @@ def test_flood_pushes_out_only_the_oldest_unused(deploy, new_database, monkeypat
     flood = [weir.register().json()["client_id"] for _ in range(4)]
     kept = {row["client_id"] for row in weir.command("client", "list", "--format", "json")}
     assert kept == {weir.client_id, added, *flood[2:]}
+
+
+def test_domain_that_is_denied_later_shuts_out_its_registered_clients(deploy):
+    weir, uri = deploy().start(), "https://app.example/cb"
+    client_id = weir.register(redirect_uris=[uri]).json()["client_id"]
+    token = weir.flow(client_id=client_id, redirect_uri=uri).tokens()["refresh_token"]
+    weir.restart(clients={"deny_domains": ["app.example"]})
+    assert error_of(weir.refresh(token, client_id=client_id)) == (401, "invalid_client")
+
+
+def test_stranger_cannot_fill_the_database_with_assertions(deploy, monkeypatch):
+    monkeypatch.setattr(authentication, "FAILURES_PER_ADDRESS", Limit(2, 60))
+    weir, key = deploy().start(), ClientKey()
+    client_id = weir.register(token_endpoint_auth_method="private_key_jwt", jwks=key.jwks).json()["client_id"]
+    forms = [{"token": "x", **key.fields(client_id, weir.issuer)} for _ in range(3)]
+    assert [weir.http.post("/revoke", data=form).status_code for form in forms] == [200, 200, 429]

@@ -4,7 +4,8 @@ import pytest
 import time_machine
 
 from mcpweir.demo.browser import Page
-from tests.support.deployment import PASSWORD, WIKI, claims_of, error_of
+from mcpweir_authz.pages.authorize import AuthorizePages
+from tests.support.deployment import PASSWORD, WIKI, claims_of, error_of, query_of
 
 
 @pytest.fixture
@@ -170,3 +171,37 @@ def test_introspection_tells_only_the_owner_and_the_servers_own_clients(weir):
     assert introspect(weir, refresh, owner).json() == {"active": False}
     weir.command("revoke", "--client", owner["client_id"])
     assert introspect(weir, access, billing).json() == {"active": False}
+
+
+@pytest.mark.parametrize("race", ["silent approval", "consent"])
+def test_revocation_just_before_a_grant_is_stored_still_counts(weir, monkeypatch, race):
+    uri, approve = "https://app.example/cb", AuthorizePages._approve
+    client = weir.add_client("--server=wiki", f"--redirect-uri={uri}", f"--redirect-uri={uri}/2")
+    flow = weir.flow(
+        weir.browser_of(weir.user), client_id=client["client_id"], redirect_uri=uri, resource=WIKI
+    )
+    flow.tokens(**client)
+
+    async def revoke_first(*arguments):
+        edit = (
+            ("client", "edit", f"--remove-redirect-uri={uri}")
+            if race == "consent"
+            else ("revoke", "--client")
+        )
+        weir.command(*edit, client["client_id"])
+        return await approve(*arguments)
+
+    monkeypatch.setattr(AuthorizePages, "_approve", revoke_first)
+    if race == "consent":
+        assert flow.decide().status_code == 403
+    else:
+        flow.parameters["prompt"] = "none"
+        assert query_of(flow.start())["error"] == "consent_required"
+
+
+def test_server_that_left_the_config_is_revoked_by_its_url(deploy):
+    weir = deploy().start()
+    tokens = weir.flow(resource=WIKI).tokens()
+    weir.configure(servers={})
+    weir.command("revoke", "--server", f"{WIKI}/")
+    assert survivors(weir, {"wiki": tokens}) == set()

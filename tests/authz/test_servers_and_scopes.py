@@ -18,7 +18,7 @@ def staff(weir):
         ("billing:write offline_access admin billing:write", "billing:write"),
         ("openid email profile", "openid profile billing:read"),
         ("profile billing:read", "billing:read"),
-        ("unheard-of", ""),
+        ("unheard-of", "billing:read"),
     ],
 )
 def test_scopes_are_defaulted_or_narrowed_and_returned(weir, asked, granted):
@@ -54,6 +54,7 @@ def test_consent_grants_no_more_than_the_page_showed(weir):
         ("HTTPS://billing.example.com:443/mcp", BILLING),
         ("https://billing.example.com/mcp/", BILLING),
         ("https://wiki.example.com/", WIKI),
+        ([WIKI, f"{WIKI}/"], WIKI),
     ],
 )
 def test_token_carries_the_registered_spelling(weir, spelling, registered):

@@ -1,6 +1,8 @@
+import asyncio
+import contextlib
 import logging
 import secrets
-import shutil
+import sqlite3
 import stat
 import subprocess
 
@@ -12,10 +14,10 @@ from cryptography.hazmat.primitives import serialization
 from sqlalchemy import func, select, text, update
 
 from mcpweir.demo.processes import python_module
-from mcpweir_authz.store import signing_keys
+from mcpweir_authz.store import head, signing_keys
 from mcpweir_core.durations import DAY
-from mcpweir_core.errors import OperatorError
-from mcpweir_core.storage import schema
+from mcpweir_core.errors import OperatorError, UnavailableError
+from mcpweir_core.storage import database, schema
 from tests.support.deployment import PASSWORD, error_of
 from tests.support.servers import eventually
 
@@ -34,11 +36,11 @@ def test_migrations_build_the_declared_schema(deploy, new_database):
 
 
 def test_processes_that_start_together_make_one_set_of_keys(deploy, new_database):
-    command = python_module("mcpweir", "keys", "list", "-c", str(deploy(database=new_database()).config_path))
-    processes = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
-    (listing,) = {process.communicate()[0] for process in processes}
-    assert [process.returncode for process in processes] == [0, 0, 0]
-    assert listing.count("active") == 2
+    weir = deploy(database=new_database())
+    command = python_module("mcpweir", "client", "add", "--server=wiki", "-c", str(weir.config_path))
+    processes = [subprocess.Popen([*command, name], stdout=subprocess.DEVNULL) for name in "abc"]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert weir.command("keys", "list").count("active") == 2
 
 
 def test_database_of_a_later_release_is_refused(deploy, new_database):
@@ -148,24 +150,48 @@ def test_postgresql_needs_the_master_key_from_the_environment(deploy, monkeypatc
         deploy(database="postgresql://127.0.0.1:1/none").start()
 
 
-def test_revoking_all_after_a_restore_ends_tokens_from_before_and_after_the_backup(deploy, tmp_path):
+@pytest.mark.parametrize("while_running", [False, True])
+def test_restored_database_ends_all_earlier_tokens(deploy, while_running):
     weir = deploy().start()
     machine, old = weir.add_client("--server=wiki"), weir.flow().tokens()
-    weir.stop()
-    state = weir.config_path.with_name(".mcpweir")
-    shutil.copytree(state, tmp_path / "backup")
-    weir.start().command("revoke", "--user", weir.user)
-    later = weir.machine_token(machine).json()["access_token"]
-    weir.stop()
-    shutil.rmtree(state)
-    shutil.copytree(tmp_path / "backup", state)
-
-    weir.command("revoke", "--all")
-
-    weir.start()
-    assert not weir.accepts(old["access_token"])
-    assert not weir.accepts(later)
+    with (
+        contextlib.closing(sqlite3.connect(weir.config_path.parent / ".mcpweir/mcpweir.db")) as live,
+        contextlib.closing(sqlite3.connect(":memory:")) as backup,
+    ):
+        live.backup(backup)
+        weir.command("revoke", "--user", weir.user)
+        later = weir.machine_token(machine).json()["access_token"]
+        if not while_running:
+            weir.stop()
+        backup.backup(live)
+    if not while_running:
+        weir.start()
+    fresh = weir.machine_token(machine).json()["access_token"]
+    assert [weir.accepts(token) for token in (old["access_token"], later, fresh)] == [False, False, True]
     assert error_of(weir.refresh(old["refresh_token"])) == (400, "invalid_grant")
+
+
+@pytest.mark.parametrize("arguments", ["revoke --all", "revoke --server wiki", "keys revoke", "keys rotate"])
+def test_revoking_where_there_is_no_database_is_an_error(deploy, new_database, arguments):
+    weir = deploy(database=new_database())
+    assert weir.command("user", "list", "--format", "json") == []
+    with pytest.raises(OperatorError, match="no mcpweir database"):
+        weir.command(*arguments.split())
+
+
+def test_frozen_transaction_cannot_hold_up_a_revocation_for_long(deploy, cluster, monkeypatch):
+    monkeypatch.setattr(database, "_LOCK_WAIT_SECONDS", 4)
+    with psycopg.connect(f"{cluster}/postgres", autocommit=True) as admin:
+        admin.execute("CREATE DATABASE frozen")
+    weir, printed = deploy(database=f"{cluster}/frozen"), []
+
+    def freeze_while_revoking(connection):
+        head.hold(connection)
+        printed.append(weir.command("revoke", "--all"))
+
+    with weir.store() as store, pytest.raises(UnavailableError):
+        asyncio.run(store.database.write(freeze_while_revoking))
+    assert printed[0].startswith("Revoked everything")
 
 
 def test_answers_are_503_while_the_database_is_down(deploy, cluster):

@@ -171,3 +171,34 @@ def test_demo_tells_its_story_and_keeps_running_when_asked(tmp_path, monkeypatch
     assert list(tmp_path.iterdir()) == [log]
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", int(issuer.rpartition(":")[2])))
+
+
+def test_taking_a_scope_away_never_widens_the_default(deploy):
+    server = {
+        "resource": "https://a.example",
+        "scopes": ["read", "write", "admin"],
+        "default_scopes": ["read"],
+    }
+    weir = deploy(servers={"a": server}).start()
+    machine = weir.add_client("--server=a")
+    weir.command("client", "edit", machine["client_id"], "--remove-scope=admin")
+    assert [weir.machine_token(machine, scope=scope).json()["scope"] for scope in (None, "reed")] == [
+        "read",
+        "",
+    ]
+
+
+def test_argument_that_is_not_utf_8_is_refused(tmp_path):
+    done = mcpweir(tmp_path, "revoke", "--user", "\udcff")
+    assert (done.returncode, done.stderr) == (2, "error: An argument is not UTF-8 text.\n")
+
+
+def test_endless_header_and_absurd_length_are_refused(deploy):
+    weir = deploy().start_process()
+    for head, status in [
+        (b"GET /healthz HTTP/1.1\r\nX: ".ljust(64 * 1024 + 1, b"x"), b"400"),
+        (b"POST /token HTTP/1.1\r\nHost: x\r\nContent-Length: " + b"0" * 5000 + b"3\r\n\r\na=b", b"413"),
+    ]:
+        with socket.create_connection(("127.0.0.1", weir.port), timeout=10) as connection:
+            connection.sendall(head)
+            assert connection.recv(12) == b"HTTP/1.1 " + status

@@ -7,10 +7,12 @@ from authlib.oauth2.rfc6749.errors import InvalidClientError, InvalidRequestErro
 from authlib.oauth2.rfc6749.util import extract_basic_authorization
 
 from mcpweir_authz.clients import assertions
-from mcpweir_authz.clients.directory import ClientDirectory, invalid_client
+from mcpweir_authz.clients.directory import ClientDirectory, UnusableDocumentError, invalid_client
 from mcpweir_authz.oauth import Request
 from mcpweir_authz.rate_limit import RateLimit
+from mcpweir_authz.store import grants
 from mcpweir_core.durations import MINUTE
+from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.counters import Limit
 from mcpweir_core.storage.database import Database
 
@@ -44,12 +46,24 @@ class ClientAuthenticator:
                 raise invalid_client("The client secret is wrong.")
             if assertion is not None:
                 keys = await self._directory.keys_of(client, assertion.kid, address)
+                if client.origin != "operator" and not await self._holds_grant(client_id):
+                    self._failures.take(address)  # it can get nothing, yet each assertion costs a write
                 await assertions.verify_and_spend(assertion, keys, self._audiences, self._database)
         except InvalidClientError as error:
+            if (
+                isinstance(error, UnusableDocumentError)
+                and error.passing
+                and await self._holds_grant(error.client_id)
+            ):
+                # On invalid_client a client throws its tokens away, although they are still good.
+                raise UnavailableError(error.description) from None
             self._failures.take(address)
             log.warning("Failed client authentication from %r: %s", address, error.description)
             raise
         request.client, request.auth_method = client, method
+
+    async def _holds_grant(self, client_id: str) -> bool:
+        return await self._database.read(grants.exists, client_id=client_id)
 
 
 def _credentials(request: Request, authorization: bytes | None) -> _Credentials:

@@ -1,6 +1,7 @@
 """Find a client by its id: in the config, in the database, or at its URL."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 from authlib.oauth2.rfc6749.errors import InvalidClientError
@@ -23,6 +24,13 @@ _KEY_REFETCH_SECONDS = 10
 
 def invalid_client(description: str) -> InvalidClientError:
     return InvalidClientError(description, status_code=401)
+
+
+class UnusableDocumentError(InvalidClientError):
+    def __init__(self, client_id: str, what: str, cause: FetchError) -> None:
+        super().__init__(f"The client's {what} cannot be used: {cause}.", status_code=401)
+        self.client_id = client_id
+        self.passing = cause.passing
 
 
 class ClientDirectory:
@@ -48,7 +56,9 @@ class ClientDirectory:
         cached_at, client = self._stored.get(client_id, (None, None))
         if client is None or cached_at != cursor or (client.expires_at and client.expires_at <= time.time()):
             client = await self._database.read(clients.find, client_id)
-            if client is None or (client.origin == "registration" and not self._settings.registration):
+            if client is not None and client.origin == "registration":
+                client = self._as_admitted(client)
+            if client is None:
                 raise invalid_client("The client is not known here. It may have to register again.")
             self._stored[client_id] = (cursor, client)
         return client
@@ -69,10 +79,11 @@ class ClientDirectory:
                 await self._key_sets.get(url, address, max_age=_KEY_REFETCH_SECONDS)
             )
         except FetchError as error:
-            raise invalid_client(f"The client's jwks_uri cannot be used: {error}.") from None
+            raise UnusableDocumentError(client.id, "jwks_uri", error) from None
 
     async def keep(self, client: Client) -> None:
         await self._documents.keep(client.id)
+        await self._key_sets.keep(client.profile.jwks_uri or "")
 
     async def _fetch(self, client_id: str, address: str) -> Client:
         if not self._settings.documents:
@@ -86,7 +97,12 @@ class ClientDirectory:
         try:
             return await self._documents.get(client_id, address)
         except FetchError as error:
-            raise invalid_client(f"The client's metadata document cannot be used: {error}.") from None
+            raise UnusableDocumentError(client_id, "metadata document", error) from None
+
+    def _as_admitted(self, client: Client) -> Client | None:
+        """The config may have become stricter since the client registered."""
+        profile = self._settings.admitted(client.profile) if self._settings.registration else None
+        return replace(client, profile=profile) if profile else None
 
     def _from_document(self, document: Any, url: str) -> Client:
         return Client(url, "document", profile_from_document(document, url, self._settings.private_uris))

@@ -38,6 +38,7 @@ class Profile(BaseModel):
     # Only the operator sets these. None means no limit beyond the server's own.
     servers: tuple[str, ...] | None = None
     scopes: tuple[str, ...] | None = None
+    default_scopes: tuple[str, ...] = ()  # if empty, the server's
     groups: tuple[str, ...] = ()
 
     def covers(self, other: Self) -> bool:

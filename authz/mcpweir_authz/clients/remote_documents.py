@@ -1,6 +1,7 @@
 """JSON that clients host, cached, with the last good copy kept through an outage of its host."""
 
 import logging
+import math
 import re
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from mcpweir_core.concurrency import SharedCalls
 from mcpweir_core.durations import DAY, HOUR, MINUTE
 from mcpweir_core.encoding import digest
 from mcpweir_core.guarded_fetch import FetchError, GuardedFetcher
-from mcpweir_core.storage.counters import Limit
+from mcpweir_core.storage.counters import Limit, LimitReachedError
 from mcpweir_core.storage.database import Database, upsert
 from mcpweir_core.storage.schema import client_documents as documents
 
@@ -29,6 +30,7 @@ MAX_FRESHNESS = HOUR
 LAST_GOOD_LIFETIME = DAY
 FETCHES_PER_ADDRESS = Limit(300, MINUTE)
 _CACHED_DOCUMENTS = 1000
+_RETRY_SECONDS = 30
 
 
 class _Copy(NamedTuple, Generic[T]):
@@ -36,6 +38,7 @@ class _Copy(NamedTuple, Generic[T]):
     body: bytes
     fetched_at: float
     freshness: float
+    retry_at: float = 0
 
 
 class RemoteDocuments(Generic[T]):
@@ -52,9 +55,16 @@ class RemoteDocuments(Generic[T]):
 
     async def get(self, url: str, address: str, max_age: float = MAX_FRESHNESS) -> T:
         copy = self._copies.get(url)
-        if copy and 0 <= time.time() - copy.fetched_at < min(copy.freshness, max_age):
+        age = abs(time.time() - copy.fetched_at) if copy else math.inf
+        is_usable = age < LAST_GOOD_LIFETIME
+        if copy and is_usable and (age < min(copy.freshness, max_age) or time.monotonic() < copy.retry_at):
             return copy.value
-        self._limit.take(address)
+        try:
+            self._limit.take(address)
+        except LimitReachedError:
+            if copy and is_usable:
+                return copy.value
+            raise
         return await self._fetches.run(url, lambda: self._fetch(url))
 
     async def keep(self, url: str) -> None:
@@ -64,13 +74,14 @@ class RemoteDocuments(Generic[T]):
 
     async def _fetch(self, url: str) -> T:
         stored = await self._database.read(_stored, self._key(url))
+        started = time.monotonic()
         try:
             body, cache_control = await self._fetcher.get(url, MAX_METADATA_BYTES)
             copy = _Copy(self._read(body, url), body, time.time(), _freshness(cache_control))
         except FetchError as error:
             log.warning("Cannot use %r: %s", url, error.detail)
             if error.passing:
-                return self._last_good(url, stored, error)
+                return self._last_good(url, stored, error, time.monotonic() - started)
             self._copies.pop(url, None)  # withdrawn or broken by its owner, so no old copy may stand in
             if stored:
                 await self._database.write(_forget, self._key(url))
@@ -80,13 +91,15 @@ class RemoteDocuments(Generic[T]):
             await self._database.write(_renew, self._key(url), body, copy.fetched_at)
         return copy.value
 
-    def _last_good(self, url: str, stored: tuple[bytes, float] | None, error: FetchError) -> T:
+    def _last_good(self, url: str, stored: tuple[bytes, float] | None, error: FetchError, waited: float) -> T:
         copy = self._copies.get(url)
-        candidates = [*filter(None, [stored]), *([(copy.body, copy.fetched_at)] if copy else [])]
-        body, fetched_at = max(candidates, key=lambda candidate: candidate[1], default=(b"", 0.0))
-        if time.time() - fetched_at > LAST_GOOD_LIFETIME:
+        if stored and not (copy and copy.fetched_at >= stored[1]):
+            copy = _Copy(self._read(stored[0], url), *stored, freshness=0)
+        if copy is None or time.time() - copy.fetched_at > LAST_GOOD_LIFETIME:
             raise error
-        return self._read(body, url)
+        # A silent host must not make every request wait for it, while a quick refusal can be retried soon.
+        self._copies[url] = copy._replace(retry_at=time.monotonic() + (_RETRY_SECONDS if waited > 1 else 0))
+        return copy.value
 
     def _key(self, url: str) -> str:
         """With the kind, or naming a client's document as a jwks_uri would evict its copy."""

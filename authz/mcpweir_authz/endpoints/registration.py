@@ -6,7 +6,6 @@ from typing import Any
 from authlib.oauth2.base import OAuth2Error
 from sqlalchemy import Connection
 
-from mcpweir_authz.clients import redirect_uris
 from mcpweir_authz.clients.client import Client, new_client_secret
 from mcpweir_authz.clients.profile import (
     MAX_METADATA_BYTES,
@@ -25,7 +24,6 @@ from mcpweir_core.durations import MINUTE
 from mcpweir_core.encoding import new_id
 from mcpweir_core.storage import counters
 from mcpweir_core.storage.database import Database
-from mcpweir_core.urls import parse_http_url
 
 PER_ADDRESS = counters.Limit(100, 10 * MINUTE)
 
@@ -61,16 +59,12 @@ class RegistrationEndpoint:
             raise OAuth2Error(f"The client cannot be registered: {error}.", error=code) from None
         if len(profile.model_dump_json()) > MAX_METADATA_BYTES:
             raise OAuth2Error("The metadata exceeds the limit of 16 KiB.", error="invalid_client_metadata")
-        # Without this, a client could step around the domain lists by registering instead.
-        uris = tuple(filter(self._is_admitted, profile.redirect_uris))
-        if not uris:
+        admitted = self._settings.admitted(profile)
+        if admitted is None:
             raise OAuth2Error(
                 "No redirect URI is in a domain that is allowed here.", error="invalid_redirect_uri"
             )
-        return profile.model_copy(update={"redirect_uris": uris})
-
-    def _is_admitted(self, uri: str) -> bool:
-        return redirect_uris.is_on_device(uri) or self._settings.admits_host(parse_http_url(uri).host)
+        return admitted
 
 
 def _register(connection: Connection, client: Client, address: str) -> None:

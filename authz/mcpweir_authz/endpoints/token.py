@@ -8,6 +8,7 @@ from authlib.oauth2.base import OAuth2Error
 from authlib.oauth2.rfc6749.errors import InvalidRequestError, UnsupportedGrantTypeError
 from sqlalchemy import Connection
 
+from mcpweir_authz.clients.directory import ClientDirectory
 from mcpweir_authz.endpoints.client_requests import ClientRequests
 from mcpweir_authz.grants.base import ReplayError
 from mcpweir_authz.oauth import OAuthServer
@@ -18,7 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class TokenEndpoint:
-    def __init__(self, server: OAuthServer, requests: ClientRequests) -> None:
+    def __init__(self, server: OAuthServer, requests: ClientRequests, directory: ClientDirectory) -> None:
+        self._directory = directory
         self._server = server
         self._requests = requests
         self._database = server.store.database
@@ -34,11 +36,14 @@ class TokenEndpoint:
         if not grant.USES_DATABASE:
             return await _issue_in_steps(grant)
         try:
-            return await self._database.write(_issue_in_transaction, grant)
+            response = await self._database.write(_issue_in_transaction, grant)
         except ReplayError as replay:
             await self._database.write(revocations.revoke, "grant", replay.grant.id)
             log.warning("Ended grant %s of client %r after a replay", replay.grant.id, replay.grant.client_id)
             raise
+        if request.authorization_code:
+            await self._directory.keep(request.client)
+        return response
 
 
 async def _issue_in_steps(grant: Any) -> Response:

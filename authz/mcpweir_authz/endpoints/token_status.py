@@ -67,7 +67,7 @@ class TokenStatus:
         if text is None:
             raise InvalidRequestError("Missing 'token' in request.")
         if grant_id := refresh_token.grant_id_of(self._server.store, text):
-            return await self._database.read(grants.lock, grant_id)
+            return await self._database.read(grants.find, grant_id)
         try:
             return await self._tokens.verify(text, None)
         except InvalidTokenError:

@@ -5,7 +5,7 @@ from typing import Any
 from authlib.oauth2.rfc6749 import ClientCredentialsGrant
 
 from mcpweir_authz.clients.client import Client
-from mcpweir_authz.fleet import InvalidTargetError
+from mcpweir_authz.fleet import HABITUAL_SCOPES, InvalidTargetError
 from mcpweir_authz.grants.base import OurGrant
 from mcpweir_authz.minting import TokenResponse
 from mcpweir_authz.oauth import OAuthServer, Request
@@ -26,7 +26,10 @@ class MachineGrant(OurGrant, ClientCredentialsGrant[Client, User]):
         permitted = server.permitted_scopes(profile.groups, profile.scopes)
         if permitted is None:
             raise InvalidTargetError("The client is in no group that may use this server.")
-        return " ".join(server.narrow(scope, permitted, profile.scopes or server.default_scopes))
+        # No person sees what a machine gets, so a mistyped scope must not turn into the defaults.
+        names_none = HABITUAL_SCOPES.issuperset((scope or "").split())
+        default = (profile.default_scopes or server.default_scopes) if names_none else ()
+        return " ".join(server.narrow(scope, permitted, default))
 
     def generate_token(self, *_: Any, scope: str | None = None, **__: Any) -> TokenResponse:
         request = self.request

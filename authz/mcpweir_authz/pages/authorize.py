@@ -22,7 +22,7 @@ from mcpweir_authz.pages.prompts import Prompts
 from mcpweir_authz.pages.rendering import PageError, Renderer, redirect
 from mcpweir_authz.pages.sign_in import SignInPages
 from mcpweir_authz.rate_limit import address_of
-from mcpweir_authz.store import grants, head, sessions
+from mcpweir_authz.store import clients, grants, head, sessions
 from mcpweir_authz.store.sessions import Session
 from mcpweir_core import asgi
 from mcpweir_core.urls import parse_http_url
@@ -30,6 +30,7 @@ from mcpweir_core.urls import parse_http_url
 log = logging.getLogger(__name__)
 
 CONSENT_PATH = "/consent"
+_SILENT_OUTCOMES = (LoginRequiredError, ConsentRequiredError)
 _IDENTITY_DESCRIPTIONS = {"openid": "Confirm who you are", "profile": "Read your profile"}
 
 
@@ -72,11 +73,14 @@ class AuthorizePages:
             scopes = _grantable_scopes(request, session)
             if not prompts.is_silent:
                 return self._consent_page(http, request, redirect_uri, session, scopes)
-            if not await self._has_consented(request, redirect_uri, session, scopes):
-                raise ConsentRequiredError("The user has to consent.")
             return await self._approve(http, grant, redirect_uri, scopes)
         except OAuth2Error as error:
-            return self._refuse(request, redirect_uri, error, at_once=prompts.is_silent)
+            return self._refuse(
+                request,
+                redirect_uri,
+                error,
+                at_once=isinstance(error, _SILENT_OUTCOMES) and prompts.is_silent,
+            )
 
     async def decide(self, http: fastapi.Request) -> fastapi.Response:
         posted = await self._browsers.read_post(http, self._browsers.session, "request", "scope")
@@ -108,20 +112,6 @@ class AuthorizePages:
         grant.validate_authorization_request()
         return grant
 
-    async def _has_consented(
-        self, request: Request, redirect_uri: str, session: Session, scopes: list[str]
-    ) -> bool:
-        client = request.client
-        if "none" in client.profile.auth_methods and redirect_uris.is_on_device(redirect_uri):
-            return False  # RFC 8252 section 8.6: any local program could be asking
-        earlier = await self._database.read(
-            grants.live, user_id=session.user.id, client_id=client.id, resource=request.target.canonical
-        )
-        return any(
-            grant.redirect_uri == request.payload.redirect_uri and set(scopes) <= set(grant.scope.split())
-            for grant, _ in earlier
-        )
-
     def _consent_page(
         self, http: fastapi.Request, request: Request, redirect_uri: str, session: Session, scopes: list[str]
     ) -> fastapi.Response:
@@ -150,12 +140,14 @@ class AuthorizePages:
         request: Request = grant.request
 
         def store(connection: Connection) -> Any:
-            head.hold(connection)
+            head.hold(connection)  # what follows cannot race with a revocation
             session = sessions.find(connection, self._browsers.session.read(http))
-            if session is None:
+            if session is None or not clients.is_unchanged(connection, request.client):
                 raise expired_form()
             request.connection, request.auth_time = connection, session.auth_time
             request.scope = " ".join(scope for scope in _grantable_scopes(request, session) if scope in shown)
+            if Prompts(request.payload).is_silent and not _has_consented(request, redirect_uri, session):
+                raise ConsentRequiredError("The user has to consent.")
             return grant.create_authorization_response(redirect_uri, session.user)
 
         approved = await self._database.write(store)
@@ -175,9 +167,24 @@ class AuthorizePages:
         raise PageError(400, "This request cannot go ahead", error.description, code=error.error, link=link)
 
 
+def _has_consented(request: Request, redirect_uri: str, session: Session) -> bool:
+    client, scopes = request.client, set((request.scope or "").split())
+    if "none" in client.profile.auth_methods and redirect_uris.is_on_device(redirect_uri):
+        return False  # RFC 8252 section 8.6: any local program could be asking
+    earlier = grants.live(
+        request.connection, user_id=session.user.id, client_id=client.id, resource=request.target.canonical
+    )
+    return any(
+        grant.redirect_uri == request.payload.redirect_uri and scopes <= set(grant.scope.split())
+        for grant, _ in earlier
+    )
+
+
 def _grantable_scopes(request: Request, session: Session) -> list[str]:
     server, profile, asked = request.target, request.client.profile, request.payload.scope
     permitted = server.permitted_scopes(session.user.groups, profile.scopes)
     if permitted is None:
         raise AccessDeniedError("The user is in no group that may use this server.")
-    return identity_scopes(asked) + server.narrow(asked, permitted, profile.scopes or server.default_scopes)
+    return identity_scopes(asked) + server.narrow(
+        asked, permitted, profile.default_scopes or server.default_scopes
+    )

@@ -36,6 +36,13 @@ def named(connection: Connection, client_id: str) -> Client:
     return client
 
 
+def is_unchanged(connection: Connection, client: Client) -> bool:
+    if client.origin == "document":
+        return True
+    stored = find(connection, client.id)
+    return stored is not None and (client.origin == "registration" or stored == client)
+
+
 def everyone(connection: Connection) -> list[Client]:
     rows = connection.execute(select(clients).where(_is_live()).order_by(clients.c.origin, clients.c.id))
     return [_client(row) for row in rows]

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from authlib.oauth2.rfc6749 import AuthorizationCodeMixin, TokenMixin
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
 from mcpweir_core.storage.schema import grants, users
 
@@ -53,21 +53,23 @@ def add(connection: Connection, grant: Grant) -> None:
     connection.execute(insert(grants).values(asdict(grant)))
 
 
+def find(connection: Connection, grant_id: str) -> Grant | None:
+    return _grant(connection.execute(select(grants).where(grants.c.id == grant_id)).first())
+
+
 def lock(connection: Connection, grant_id: str) -> Grant | None:
-    row = connection.execute(_BY_ID, {"key": grant_id}).first()
-    return Grant(**row._asdict()) if row else None
+    return _grant(connection.execute(_BY_ID, {"key": grant_id}).first())
 
 
 def lock_by_code(connection: Connection, code_hash: str) -> Grant | None:
-    row = connection.execute(_BY_CODE, {"key": code_hash}).first()
-    return Grant(**row._asdict()) if row else None
+    return _grant(connection.execute(_BY_CODE, {"key": code_hash}).first())
 
 
 def change(connection: Connection, grant: Grant, **values: object) -> None:
     connection.execute(_UPDATE, {"key": grant.id, **values})
 
 
-def exists(connection: Connection, **equal_to: str) -> bool:
+def exists(connection: Connection, /, **equal_to: str) -> bool:
     return connection.execute(select(grants.c.id).filter_by(**equal_to).limit(1)).first() is not None
 
 
@@ -81,3 +83,7 @@ def live(connection: Connection, /, **equal_to: str) -> list[tuple[Grant, str]]:
         .order_by(grants.c.created_at)
     )
     return [(Grant(**dict(zip(grants.c.keys(), row[:-1], strict=True))), row.name) for row in rows]
+
+
+def _grant(row: Row[Any] | None) -> Grant | None:
+    return Grant(**row._asdict()) if row else None

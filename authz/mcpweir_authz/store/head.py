@@ -12,10 +12,10 @@ from mcpweir_core.storage.schema import head
 READ_SEQUENCE = "SELECT sequence FROM head"
 
 
-def advance(connection: Connection) -> int:
+def advance(connection: Connection, past: int = 0) -> int:
     """Following the clock keeps numbers rising even past a restored backup."""
     current = connection.execute(select(head.c.sequence).with_for_update()).scalar_one()
-    sequence: int = max(current + 1, time.time_ns() // 1000)
+    sequence: int = max(current + 1, past + 1, time.time_ns() // 1000)
     connection.execute(update(head).values(sequence=sequence))
     return sequence
 

@@ -1,5 +1,6 @@
 """End what was issued so far: announce it in the feed, and delete what could issue more."""
 
+import logging
 import time
 
 from sqlalchemy import Connection, delete, insert, select
@@ -8,6 +9,8 @@ from mcpweir_authz.settings import CLOCK_SLACK, TOKEN_HORIZON
 from mcpweir_authz.store import head
 from mcpweir_core.storage.schema import grants, revocations, sessions
 from mcpweir_core.tokens.trust import Revocation, Target, handle_of
+
+log = logging.getLogger(__name__)
 
 _GRANT_COLUMNS = {
     "grant": grants.c.id,
@@ -36,6 +39,14 @@ def revoke(connection: Connection, target: Target, identifier: str, token_expiry
     if target in _GRANT_COLUMNS:
         return connection.execute(delete(grants).where(_GRANT_COLUMNS[target] == identifier)).rowcount
     return 0
+
+
+def end_all_if_behind(connection: Connection, seen: int) -> None:
+    """A database whose sequence went back was restored, and has forgotten what was revoked since."""
+    if connection.exec_driver_sql(head.READ_SEQUENCE).scalar_one() < seen:
+        head.advance(connection, past=seen)
+        revoke(connection, "issuer", "")
+        log.warning("The database is older than it was, so all tokens and sessions have been revoked")
 
 
 def between(connection: Connection, after: int, until: int) -> list[Revocation]:

@@ -20,6 +20,12 @@ T = TypeVar("T")
 _READERS = 4
 _POSTGRESQL_WRITERS = 8
 _LOCK_WAIT_SECONDS = 10
+_POSTGRESQL_OPTIONS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 10_000,
+}
 
 
 class Database:
@@ -32,7 +38,7 @@ class Database:
             pool_size=_READERS + writers,
             pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
-            connect_args={"timeout" if self.is_sqlite else "connect_timeout": _LOCK_WAIT_SECONDS},
+            connect_args={"timeout": _LOCK_WAIT_SECONDS} if self.is_sqlite else _POSTGRESQL_OPTIONS,
         )
         self._readers = ThreadPoolExecutor(_READERS, "database-read")
         self._writers = ThreadPoolExecutor(writers, "database-write")
@@ -43,6 +49,8 @@ class Database:
                 path.touch(mode=0o600)  # SQLite gives its journal the same mode
             event.listen(self._engine, "connect", _configure_sqlite)
             self._peeker = sqlite3.connect(path, timeout=0, check_same_thread=False)
+        else:
+            event.listen(self._engine, "connect", _configure_postgresql)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -112,6 +120,13 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
             time.sleep(0.01)
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA foreign_keys=ON")
+
+
+def _configure_postgresql(connection: Any, _record: object) -> None:
+    # A frozen worker loses its locks sooner than a revocation gives up waiting for them.
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{_LOCK_WAIT_SECONDS // 2}s'")
+    connection.execute(f"SET lock_timeout = '{_LOCK_WAIT_SECONDS}s'")
+    connection.commit()
 
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

@@ -16,6 +16,8 @@ _ADVISORY_LOCK = int.from_bytes(b"mcpweir")
 def migrate(connection: Connection) -> None:
     """Call within a transaction: processes that start together then take turns until it ends."""
     if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # another process may be migrating
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1min'")
         connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))

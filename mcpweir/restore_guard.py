@@ -1,0 +1,46 @@
+"""Notice a restored database, by keeping its highest sequence number in a file beside the master key."""
+
+import asyncio
+import contextlib
+import tempfile
+from pathlib import Path
+
+from mcpweir_authz.store import head, revocations
+from mcpweir_authz.store.opening import Store
+from mcpweir_core.tokens.trust import Trust
+
+_PAUSE_SECONDS = 0.1
+
+
+class RestoreGuard:
+    def __init__(self, folder: Path, store: Store) -> None:
+        self._database = store.database
+        # Named for the database, since several configs can share a folder.
+        self._path = folder / f"sequence-v1-{store.mac('restore guard')[:12]}"
+
+    def check(self) -> None:
+        """Revoke everything if the database is behind the file. Otherwise bring the file up to date."""
+        try:
+            seen = int(self._path.read_text())
+        except (OSError, ValueError):
+            seen = 0
+        with self._database.transaction() as connection:
+            revocations.end_all_if_behind(connection, seen)
+            sequence = connection.exec_driver_sql(head.READ_SEQUENCE).scalar_one()
+        if sequence != seen:
+            self._note(sequence)
+
+    async def follow(self, trust: Trust) -> None:
+        noted = 0
+        while True:
+            if trust.cursor != noted:
+                noted = trust.cursor
+                await asyncio.to_thread(self._note, noted)
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _note(self, sequence: int) -> None:
+        # A replica may have no disk of its own to write to, and must still serve.
+        with contextlib.suppress(OSError):
+            with tempfile.NamedTemporaryFile("w", dir=self._path.parent, delete=False) as draft:
+                draft.write(f"{sequence}\n")
+            Path(draft.name).replace(self._path)
