@@ -31,11 +31,7 @@ class Catalog:
         if age > (_FRESH_SECONDS if name in self._definitions else _RETRY_UNKNOWN_SECONDS):
             await self._listing.run("tools", self._refresh)
         if name in self._definitions and name not in self._schemas:
-            try:
-                self._schemas[name] = ToolSchema(self._definitions[name])
-            except (ValueError, TypeError, AttributeError, RecursionError) as error:
-                problem = "has an unusable input schema for this tool, so its calls cannot be judged"
-                raise self._upstream.failure(problem, cause=f"{name!r}: {str(error)[:200]!r}") from None
+            self._schemas[name] = ToolSchema(self._definitions[name])
         return self._schemas.get(name)
 
     def notice(self, tools: list[Json]) -> None:

@@ -13,10 +13,10 @@ from mcpweir_core.wire.messages import (
     RpcError,
     RpcRequest,
 )
+from mcpweir_gateway.argument_reading import InvalidArgumentsError
 from mcpweir_gateway.catalog import Catalog
 from mcpweir_gateway.inbound import exact_keys, string
 from mcpweir_gateway.outbound import LISTS, hide_tasks
-from mcpweir_gateway.tool_schema import InvalidArgumentsError
 from mcpweir_policies.engine import Decision, Policy, Target
 from mcpweir_policies.rules import Kind
 
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _NOUNS = {"tools": "tool", "resources": "resource", "prompts": "prompt"}
 _MAX_SUBSCRIPTIONS = 1000
+_MAX_SUBSCRIPTION_TEXT = 64 * 1024
+_PLAIN_META_KEYS = frozenset({"progressToken", "traceparent", "tracestate", "baggage"})
 
 
 class RefusedCallError(Exception):
@@ -39,6 +41,10 @@ class Checkpoint:
     async def admit(self, caller: Caller, request: RpcRequest, headers: asgi.Headers) -> dict[str, str]:
         """Raise, or return further headers to send. The request may be narrowed in place."""
         params = request.params
+        # Frameworks take orders from other plain keys. FastMCP's can pick another version of a tool.
+        params["_meta"] = {
+            key: value for key, value in params["_meta"].items() if "/" in key or key in _PLAIN_META_KEYS
+        }
         hide_tasks(params["_meta"][META_CAPABILITIES])
         match request.method:
             case "tools/call":
@@ -62,11 +68,13 @@ class Checkpoint:
             raise _unknown(target)
         mirrored = schema.checked_headers(arguments, headers)
         try:
-            understood = schema.as_understood(arguments)
+            schema.validate(arguments)
+            readings = schema.readings(arguments) if self._policy.reads_arguments(target) else [arguments]
         except InvalidArgumentsError as error:
             raise RefusedCallError(f"Invalid arguments: {error}") from None
-        if refusal := self._refusal(caller, target, understood):
-            raise RefusedCallError(refusal)
+        for reading in readings:
+            if refusal := self._refusal(caller, target, reading):
+                raise RefusedCallError(refusal)
         return mirrored
 
     def _get(self, caller: Caller, kind: Kind, name: str, arguments: Json) -> None:
@@ -81,6 +89,8 @@ class Checkpoint:
             self._visible(caller, "prompts", string(reference, "name"))
         elif reference.get("type") == "ref/resource":
             self._visible(caller, "resources", string(reference, "uri"))
+            if len(string(exact_keys(params.get("argument"), ("name", "value"), "argument"), "name")) > 200:
+                raise RpcError(INVALID_PARAMS, "The argument's name exceeds the limit of 200 characters.")
         else:
             raise RpcError(INVALID_PARAMS, "'ref' must be of type ref/prompt or ref/resource.")
 
@@ -89,12 +99,11 @@ class Checkpoint:
         uris = wanted.get("resourceSubscriptions")
         if uris is None:
             return
-        if (
-            not (isinstance(uris, list) and all(isinstance(uri, str) for uri in uris))
-            or len(uris) > _MAX_SUBSCRIPTIONS
-        ):
+        if not (isinstance(uris, list) and all(isinstance(uri, str) for uri in uris)):
+            raise RpcError(INVALID_PARAMS, "'resourceSubscriptions' must be a list of strings.")
+        if len(uris) > _MAX_SUBSCRIPTIONS or sum(map(len, uris)) > _MAX_SUBSCRIPTION_TEXT:
             raise RpcError(
-                INVALID_PARAMS, f"'resourceSubscriptions' must be at most {_MAX_SUBSCRIPTIONS} strings."
+                INVALID_PARAMS, "'resourceSubscriptions' exceeds the limit of 1,000 URIs or 64 KiB."
             )
         # The server's acknowledgement tells the client which ones are left.
         wanted["resourceSubscriptions"] = [

@@ -1,10 +1,11 @@
 """What a caller gets to see of a server's messages."""
 
 import json
+import re
 from typing import Any
 
 from mcpweir_core.tokens.access_tokens import Caller
-from mcpweir_core.wire.messages import PROTOCOL_VERSION, Json
+from mcpweir_core.wire.messages import PROTOCOL_VERSION, Json, RpcRequest
 from mcpweir_gateway.catalog import Catalog, named_entries
 from mcpweir_gateway.upstream import Part
 from mcpweir_policies.engine import Policy, Target
@@ -31,7 +32,7 @@ class Outbound:
         self._policy = policy
         self._catalog = catalog
 
-    def encode(self, caller: Caller, method: str, part: Part) -> bytes | None:
+    def encode(self, caller: Caller, request: RpcRequest, part: Part) -> bytes | None:
         """The message as the caller may have it, or None if it is not for them."""
         message = part.message
         if message is None:
@@ -40,12 +41,13 @@ class Outbound:
             uri = message.get("params", {}).get("uri")
             if not (isinstance(uri, str) and self._may_read(caller, uri)):
                 return None
-        if "result" in message and method != "tools/call":
-            self._narrow(caller, method, message["result"])
+        if "result" in message and request.method != "tools/call":
+            self._narrow(caller, request, message["result"])
             return json.dumps(message, separators=(",", ":")).encode()
         return part.raw
 
-    def _narrow(self, caller: Caller, method: str, result: Json) -> None:
+    def _narrow(self, caller: Caller, request: RpcRequest, result: Json) -> None:
+        method = request.method
         if method in LISTS:
             field, kind, key = LISTS[method]
             entries = named_entries(result.get(field), key)
@@ -60,6 +62,8 @@ class Outbound:
             # Reading a folder can return its files, each under a URI of its own.
             contents = named_entries(result["contents"], "uri")
             result["contents"] = [entry for entry in contents if self._may_read(caller, entry["uri"])]
+        elif method == "completion/complete" and "uri" in request.params["ref"]:
+            self._narrow_completion(caller, request.params, result.get("completion"))
         elif method == "server/discover":
             result["supportedVersions"] = [PROTOCOL_VERSION]
             hide_tasks(result.get("capabilities"))
@@ -67,6 +71,21 @@ class Outbound:
             result["cacheScope"] = (
                 "private"  # a shared cache would hand it to callers that the policy refuses
             )
+
+    def _narrow_completion(self, caller: Caller, params: Json, completion: Any) -> None:
+        """A suggested value names a resource, once it is put into the template."""
+        if not (isinstance(completion, dict) and isinstance(completion.get("values"), list)):
+            return
+        variable = re.compile(rf"\{{[+#]?{re.escape(params['argument']['name'])}\*?\}}")
+        around = variable.split(params["ref"]["uri"])
+        offered = completion["values"]
+        completion["values"] = [
+            value
+            for value in offered
+            if self._policy.could_allow(caller, Target(self._server, "resources", str(value).join(around)))
+        ]
+        if completion["values"] != offered:
+            completion.pop("total", None)
 
     def _may_read(self, caller: Caller, uri: str) -> bool:
         return self._policy.decide(caller, Target(self._server, "resources", uri), {}).allowed

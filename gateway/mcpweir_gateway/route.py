@@ -6,10 +6,10 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from mcpweir_core import asgi, strict_json
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, Send
-from mcpweir_core.tokens.access_tokens import VerifiedToken
+from mcpweir_core.tokens.access_tokens import Caller, VerifiedToken
 from mcpweir_core.tokens.resource_guard import ResourceGuard
 from mcpweir_core.wire import sse
-from mcpweir_core.wire.messages import INVALID_REQUEST, Json, RequestId, RpcError
+from mcpweir_core.wire.messages import INVALID_REQUEST, Json, RequestId, RpcError, RpcRequest
 from mcpweir_gateway import inbound
 from mcpweir_gateway.catalog import Catalog
 from mcpweir_gateway.checkpoint import Checkpoint, RefusedCallError
@@ -37,23 +37,26 @@ class GatewayRoute:
         if scope["method"] != "POST":
             await _ONLY_POST.send_to(send)
             return
-        caller, answer, request_id = token.caller, _Answer(send), None
+        answer, request_id = _Answer(send), None
         try:
             request = await inbound.read_request(headers, receive)
             if (request_id := request.id) is None:
                 raise RpcError(INVALID_REQUEST, "A request needs an id. Notifications are not forwarded.")
-            forwarded_headers = inbound.checked_headers(request, headers)
-            forwarded_headers |= await self._checkpoint.admit(caller, request, headers)
-            parts = self._upstream.exchange(request, forwarded_headers)
-            await _until_disconnect(
-                receive, answer.relay(parts, lambda part: self._outbound.encode(caller, request.method, part))
-            )
+            await _until_disconnect(receive, self._forward(token.caller, request, headers, answer))
         except RefusedCallError as refusal:
             await answer.finish(200, strict_json.dumps(_error_result(request_id, str(refusal))))
         except RpcError as error:
             await answer.finish(error.status, strict_json.dumps(error.message_for(request_id)))
         except asgi.DisconnectedError:
             return
+
+    async def _forward(
+        self, caller: Caller, request: RpcRequest, headers: Headers, answer: "_Answer"
+    ) -> None:
+        forwarded_headers = inbound.checked_headers(request, headers)
+        forwarded_headers |= await self._checkpoint.admit(caller, request, headers)
+        parts = self._upstream.exchange(request, forwarded_headers)
+        await answer.relay(parts, lambda part: self._outbound.encode(caller, request, part))
 
 
 class _Answer:

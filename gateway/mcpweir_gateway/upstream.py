@@ -11,6 +11,7 @@ from yarl import URL
 
 from mcpweir_core.asgi import BodyTooLargeError
 from mcpweir_core.http_client import new_session, read_limited
+from mcpweir_core.text import visible
 from mcpweir_core.wire import sse
 from mcpweir_core.wire.messages import (
     INTERNAL_ERROR,
@@ -118,6 +119,10 @@ class Upstream:
             payload = message.get("result", message.get("error", message.get("params", {})))
             if (is_notification or is_response) and isinstance(payload, dict):
                 return message
+            if keys - {"id"} == {"error"} and message.get("id") is None and isinstance(payload, dict):
+                # The server could not read the request far enough to learn its id.
+                code = payload["code"] if type(payload.get("code")) is int else INTERNAL_ERROR
+                raise RpcError(code, visible(str(payload.get("message")), 500))
         raise self._not_mcp(status)
 
     def _not_mcp(self, status: int) -> RpcError:

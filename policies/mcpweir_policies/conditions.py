@@ -21,6 +21,13 @@ _VARIABLES = {
 }
 _FIELDS = {"user": ["id", "kind", "name", "groups"], "client": ["id"]}
 _ENVIRONMENT = cel.NewEnv(variables=_VARIABLES, extensions=[ext_strings.ExtStrings()])
+_FIELD_TYPES = {
+    f"{variable}.{name}": cel.Type.STRING for variable, names in _FIELDS.items() for name in names
+}
+_FIELD_TYPES["user.groups"] = cel.Type.List(cel.Type.STRING)
+# Only for checking: here `user.groups == "staff"`, which is never true, does not compile.
+_TYPED_ENVIRONMENT = cel.NewEnv(variables=_VARIABLES | _FIELD_TYPES, extensions=[ext_strings.ExtStrings()])
+_UNKNOWN_KIND = re.compile(r"""\buser\.kind\s*[=!]=\s*["'](?!(person|machine)["'])""")
 _STRINGS_AND_COMMENTS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*""")
 _FIELD_USE = re.compile(r"(?<![\w.])(user|client)\.(\w+)\b(?!\()")
 
@@ -39,11 +46,14 @@ class Condition:
     def __init__(self, source: str) -> None:
         try:
             self._expression = _ENVIRONMENT.compile(source)
+            _TYPED_ENVIRONMENT.compile(source)
         except (RuntimeError, TypeError) as error:
             problem = re.sub(r"^.*?<input>:\S* | \(in container ''\)", "", str(error).splitlines()[0])
             raise ValueError(f"is not valid CEL: {problem}. It can use {', '.join(_VARIABLES)}.") from None
         if self._expression.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise ValueError("must be true or false, such as `args.amount > 100`")
+        if _UNKNOWN_KIND.search(source):
+            raise ValueError('`user.kind` is "person" or "machine"')
         for variable, name in _FIELD_USE.findall(_STRINGS_AND_COMMENTS.sub("", source)):
             if name not in _FIELDS[variable]:
                 raise ValueError(f"`{variable}` has no field '{name}'. {nearest(name, _FIELDS[variable])}")

@@ -12,7 +12,7 @@ from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.yaml_file import YamlFile, nearest
 from mcpweir_policies.conditions import Activation, UndecidedError, activate
 from mcpweir_policies.rules import KINDS, Kind, PolicyFile, Rule, glob
-from mcpweir_policies.uri_readings import readings, spellings
+from mcpweir_policies.uri_readings import aliases, readings, spellings
 
 log = logging.getLogger(__name__)
 
@@ -71,24 +71,33 @@ class Policy:
 
     def decide(self, caller: Caller, target: Target, arguments: Mapping[str, Any]) -> Decision:
         decision = _NO_RULE
-        for reading in _readings(target):
-            decision = self._decide(caller, reading, arguments, self._rules_for(reading, reading == target))
-            if not decision.allowed:
-                break
+        for reading, rules, needs_grant in self._hurdles(target):
+            outcome = self._decide(caller, reading, arguments, rules)
+            if not outcome.allowed and (needs_grant or outcome.rule):
+                return outcome
+            decision = outcome if reading == target else decision
         return decision
 
     def could_allow(self, caller: Caller, target: Target) -> bool:
         """Whether some arguments, at some time, might be allowed. Lists show only such targets."""
-        rules = self._rules_for(target, True) if len(target.name) <= MAX_NAME_LENGTH else ()
-        activation = activate(_variables(caller, target))
-        for rule in rules:
-            try:
-                applies = rule.when is None or rule.when.holds(activation)
-            except UndecidedError:  # it turns on `args` or `now`
-                applies = rule.effect == "allow"
-            if applies:
-                return rule.effect == "allow"
-        return False
+        return all(
+            _likeliest_effect(caller, reading, rules) in (("allow",) if needs_grant else ("allow", None))
+            for reading, rules, needs_grant in self._hurdles(target)
+        )
+
+    def reads_arguments(self, target: Target) -> bool:
+        return any(rule.when and rule.when.reads_arguments for rule in self._rules_for(target, True))
+
+    def _hurdles(self, target: Target) -> list[tuple[Target, tuple[Rule, ...], bool]]:
+        """Each reading of the target, its rules, and whether it needs a grant or must just escape denial."""
+        names, guesses = {target.name}, set[str]()
+        if target.kind == "resources" and len(target.name) <= MAX_NAME_LENGTH:
+            names = readings(target.name)
+            guesses = aliases(names)
+        if len(target.name) > MAX_NAME_LENGTH or any("\0" in name for name in names):
+            return [(target, (), True)]
+        targets = [target._replace(name=name) for name in sorted(names | guesses)]
+        return [(each, self._rules_for(each, each == target), each.name in names) for each in targets]
 
     def _decide(
         self, caller: Caller, target: Target, arguments: Mapping[str, Any], rules: tuple[Rule, ...]
@@ -132,11 +141,20 @@ def _compile(rule: Rule, kind: Kind, pattern: str) -> list[_Pattern]:
     ]
 
 
-def _readings(target: Target) -> list[Target]:
-    if len(target.name) > MAX_NAME_LENGTH:
-        return []
-    names = sorted(readings(target.name)) if target.kind == "resources" else [target.name]
-    return [] if any("\0" in name for name in names) else [target._replace(name=name) for name in names]
+def _likeliest_effect(caller: Caller, target: Target, rules: Iterable[Rule]) -> str | None:
+    """`deny` if that is certain, or else `allow` if that is possible."""
+    activation: Activation | None = None
+    for rule in rules:
+        if rule.when is None:
+            return rule.effect
+        activation = activation or activate(_variables(caller, target))
+        try:
+            if rule.when.holds(activation):
+                return rule.effect
+        except UndecidedError:  # it turns on `args` or `now`
+            if rule.effect == "allow":
+                return rule.effect
+    return None
 
 
 def _variables(caller: Caller, target: Target) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from mcpweir_policies.conditions import Condition
 
 Kind = Literal["tools", "resources", "prompts"]
 KINDS: tuple[Kind, ...] = ("tools", "resources", "prompts")
+_ONE_PATTERN = "must be one pattern, with * as the only wildcard. Write several as [shop/a, shop/b]"
 
 
 def glob(pattern: str, *, ignore_case: bool) -> re.Pattern[str]:
@@ -24,8 +25,16 @@ def glob(pattern: str, *, ignore_case: bool) -> re.Pattern[str]:
 def _check_pattern(pattern: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_.*-]+/[^\s].*", pattern):
         raise ValueError("must be server/name, such as shop/refund, shop/* or */*")
+    if re.search(r"[{}]", pattern):
+        raise ValueError("cannot hold {...}. Write * in its place, or several patterns as [shop/a, shop/b]")
     if re.search(r",\s|\s$", pattern):
-        raise ValueError("must be one pattern. Write several as [shop/first, shop/second]")
+        raise ValueError(_ONE_PATTERN)
+    return pattern
+
+
+def _check_name_pattern(pattern: str) -> str:
+    if re.search(r"[,|?\[\]]|\s\S*/", _check_pattern(pattern)):
+        raise ValueError(_ONE_PATTERN)
     return pattern
 
 
@@ -35,16 +44,17 @@ def _compile(source: object) -> Condition:
     return Condition(source if isinstance(source, str) else str(source).lower())
 
 
-Patterns = Annotated[list[Annotated[str, AfterValidator(_check_pattern)]], Field(min_length=1)]
+NamePatterns = Annotated[list[Annotated[str, AfterValidator(_check_name_pattern)]], Field(min_length=1)]
+UriPatterns = Annotated[list[Annotated[str, AfterValidator(_check_pattern)]], Field(min_length=1)]
 
 
 class Rule(Section):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     id: Annotated[str, Field(min_length=1)]
-    tools: Patterns | None = None
-    resources: Patterns | None = None
-    prompts: Patterns | None = None
+    tools: NamePatterns | None = None
+    resources: UriPatterns | None = None
+    prompts: NamePatterns | None = None
     when: Annotated[Condition, BeforeValidator(_compile)] | None = None
     effect: Annotated[Literal["allow", "deny"], BeforeValidator(lambda value: str(value).lower())]
     reason: str | None = None

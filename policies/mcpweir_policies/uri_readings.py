@@ -1,8 +1,11 @@
 """The ways in which a server might read one resource URI. A rule has to hold for all of them."""
 
+import contextlib
 import posixpath
 import re
 from urllib.parse import unquote
+
+from pydantic_core import Url
 
 _DECODING_ROUNDS = 3
 _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
@@ -13,6 +16,19 @@ _LOCAL_FILE = re.compile(r"^file:(//localhost)?(?=/[^/])", re.IGNORECASE)
 
 def readings(uri: str) -> set[str]:
     return spellings(uri) | spellings(re.split(r"[?#]", uri, maxsplit=1)[0])
+
+
+def aliases(uris: set[str]) -> set[str]:
+    """Other URIs that might name the same thing. They count against a denial, but need no grant."""
+    found = set(uris)
+    for uri in uris:
+        with contextlib.suppress(ValueError):  # the WHATWG reading, without user, default port or file host
+            url = Url(uri)
+            host = "" if url.scheme == "file" else url.host
+            port = f":{url.port}" if url.port and f":{url.port}" in str(url) else ""
+            if host is not None:
+                found |= spellings(f"{url.scheme}://{host}{port}{url.path or ''}")
+    return {uri.rstrip("/") + end for uri in found for end in ("", "/")}
 
 
 def spellings(uri: str) -> set[str]:

@@ -32,6 +32,8 @@ rules:
   - {id: forced, tools: [shop/refund], effect: deny,
      when: has(args.options) && has(args.options.force) && args.options.force}
   - {id: scripts, tools: [shop/refund], when: has(args.note) && args.note.endsWith(".sh"), effect: deny}
+  - {id: remote, tools: [shop/remote], when: has(args.x), effect: deny}
+  - {id: keys, resources: [shop/*.pem], effect: deny}
   - {id: topic, prompts: [shop/public], when: has(args.topic) && args.topic == "pay", effect: deny}
 """
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from starlette.responses import JSONResponse
 
-from tests.support.mcp_requests import mcp_request, message
+from tests.support.mcp_requests import META, mcp_request, message
 
 
 def result(status=200, **fields):
@@ -62,8 +62,8 @@ def test_hidden_tool_is_answered_like_one_that_does_not_exist(gateway, upstream,
     assert upstream.received == []
 
 
-def test_tool_whose_schema_would_have_to_be_fetched_cannot_be_called(gateway, upstream):
-    assert gateway.call("remote").status_code == 502
+def test_tool_whose_schema_would_have_to_be_fetched_cannot_be_judged(gateway, upstream):
+    assert "not usable" in gateway.call("remote").json()["result"]["content"][0]["text"]
     assert upstream.received == []
 
 
@@ -116,7 +116,7 @@ def test_every_list_is_filtered_whatever_its_status(gateway, upstream, method, f
         ),
         (
             "completion/complete",
-            {"ref": {"type": "ref/resource", "uri": "doc://public/{id}"}},
+            {"ref": {"type": "ref/resource", "uri": "doc://public/{id}"}, "argument": {"name": "id"}},
             {"ref": {"type": "ref/resource", "uri": "doc://secret/{id}"}},
         ),
     ],
@@ -136,3 +136,18 @@ def test_discovery_offers_only_what_the_gateway_can_carry(gateway, upstream):
         "supportedVersions": ["2026-07-28"],
         "capabilities": {"extensions": {"com.example/other": {}}},
     }
+
+
+def test_completion_suggests_only_what_could_be_read(gateway, upstream):
+    upstream.answer = result(completion={"values": ["key.pem", "notes.txt", "../secret/a"], "total": 3})
+    reference = {"type": "ref/resource", "uri": "doc://public/{+path}"}
+    answer = gateway.send(
+        message("completion/complete", ref=reference, argument={"name": "path", "value": ""})
+    )
+    assert answer.json()["result"]["completion"] == {"values": ["notes.txt"]}
+
+
+def test_meta_cannot_give_the_framework_orders(gateway, upstream):
+    kept = META | {"progressToken": 1, "com.example/trace": "t"}
+    gateway.send(message("tools/call", name="echo", _meta=kept | {"fastmcp": {"version": "1"}}))
+    assert upstream.received[0]["message"]["params"]["_meta"] == kept

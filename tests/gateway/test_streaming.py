@@ -5,6 +5,7 @@ import threading
 import pytest
 from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
 
+from tests.support.deployment import claims_of
 from tests.support.mcp_requests import mcp_request, message
 
 CALL = message("tools/call", name="echo")
@@ -145,3 +146,20 @@ def test_dead_upstream_gives_a_clear_error(gateway):
         502,
         "The server 'down' cannot be reached.",
     )
+
+
+def test_error_without_an_id_reaches_the_client(gateway, upstream):
+    error = {"code": -32600, "message": "Too large"}
+    upstream.answer = lambda _: JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)
+    assert gateway.send(CALL).json() == {"jsonrpc": "2.0", "id": 7, "error": error}
+
+
+def test_subscription_ends_with_its_tokens_life_but_a_call_may_finish(gateway, upstream, clock):
+    token, go_on = gateway.token_for("shop"), threading.Event()
+    clock.move_to(claims_of(token)["exp"] - 1)
+    upstream.answer = Events(PROGRESS, go_on, DONE)
+    listen = message("subscriptions/listen", notifications={})
+    with gateway.stream(CALL, token) as call, gateway.stream(listen, token) as subscription:
+        assert list(messages_of(subscription)) == [PROGRESS]
+        go_on.set()
+        assert list(messages_of(call)) == [PROGRESS, DONE]

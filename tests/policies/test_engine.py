@@ -88,8 +88,7 @@ def test_only_a_denial_that_is_certain_hides(load):
     [
         ("shop/re*", "refund", True),
         ("*/*d", "re/fun\nd", True),
-        ("shop/refun?", "refund", False),
-        ("shop/[r]efund", "refund", False),
+        ("shop/re.*", "refund", False),
         ("shop/refund", "refund\n", False),
         ("shop/refund", "Refund", False),
     ],
@@ -113,6 +112,13 @@ def test_star_is_the_only_wildcard(load, pattern, name, matches):
         "file://localhost/secret/a",
         "file:///%73ecret/a",
         " file:///sec\tret/a",
+        "file:///public/key.pem/",
+        "file:///public/key.pem%2F",
+        "file:secret/a",
+        "file://other-host//secret/a",
+        "file:///secret",
+        "https://user@h.example:443/a/b",
+        "https:h.example/a/b",
         "doc://my pay",
         "doc://%6dy%20pay",
         "doc://public/../my%20pay",
@@ -123,9 +129,19 @@ def test_star_is_the_only_wildcard(load, pattern, name, matches):
 )
 def test_no_spelling_of_a_uri_gets_around_a_rule(load, uri):
     policy = load(
-        ALLOW, {"effect": "deny", "resources": ["shop/file:///secret/*", "shop/*.pem", "shop/doc://my%20pay"]}
+        ALLOW,
+        {
+            "effect": "deny",
+            "resources": [
+                "shop/file:///secret/*",
+                "shop/*.pem",
+                "shop/doc://my%20pay",
+                "shop/https://h.example/a/*",
+            ],
+        },
     )
     assert not policy.decide(STAFF, Target("shop", "resources", uri), {}).allowed
+    assert not policy.could_allow(STAFF, Target("shop", "resources", uri))
 
 
 @pytest.mark.parametrize(
@@ -156,6 +172,12 @@ def test_allowed_uri_must_stay_within_its_pattern(load, uri, allowed):
         ("tools: [*/*]\n    effect: deny", 4, "Quote a value"),
         ("tools:\n      - shop/a, shop/b\n    effect: deny", 5, "one pattern"),
         ("tools: [shpo/refund]\n    effect: deny", 4, "Did you mean 'shop'?"),
+        ("tools: ['shop/refund|wipe']\n    effect: deny", 4, "only wildcard"),
+        ("tools: ['shop/a shop/b']\n    effect: deny", 4, "only wildcard"),
+        ("resources: ['shop/users://{id}/pay']\n    effect: deny", 4, "Write * in its place"),
+        ("tools: [shop/*]\n    effect: deny\n    when: user.groups == 'staff'", 6, "no matching overload"),
+        ("tools: [shop/*]\n    effect: deny\n    when: user.kind == 'human'", 6, '"person" or "machine"'),
+        ("<<: {tools: [shop/*]}\n    effect: deny\n    effect: allow", 6, "duplicate key"),
         ("effect: deny", 3, "matches nothing"),
         ("tools: [shop/*]\n    effect: allow\n    when:", 6, "has no value"),
         (

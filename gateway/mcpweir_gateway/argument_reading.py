@@ -1,0 +1,207 @@
+"""Read valid arguments as their server will, so that a rule judges the call that runs."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from jsonschema_rs import ValidatorMap
+
+from mcpweir_core import strict_json
+from mcpweir_core.text import visible
+from mcpweir_core.wire.messages import Json, imitated_key
+
+MAX_STEPS = 100_000
+_OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
+
+
+class InvalidArgumentsError(Exception):
+    pass
+
+
+class SchemaIndex:
+    """The parts of one schema, each under its JSON pointer."""
+
+    def __init__(self, root: Json, validators: ValidatorMap) -> None:
+        self._validators = validators
+        self.parts = dict(_objects(root, "#"))
+        self._anchors = {f"#{part['$anchor']}": at for at, part in self.parts.items() if "$anchor" in part}
+
+    def accepts(self, pointer: str, value: Any) -> bool:
+        validator = self._validators.get(pointer)
+        return validator is None or validator.is_valid(value)
+
+    def resolve(self, reference: object) -> str:
+        pointer = self._anchors.get(str(reference), unquote(str(reference)))
+        if pointer not in self.parts and pointer not in self._validators:
+            raise InvalidArgumentsError("the tool's schema has a reference that the gateway cannot follow")
+        return pointer
+
+
+class Reader:
+    """Reads one call."""
+
+    def __init__(self, index: SchemaIndex) -> None:
+        self._index = index
+        self._parts = index.parts
+        self._steps = 0
+
+    def readings(self, arguments: Json) -> list[Json]:
+        decoded = self._with_json_text_decoded(arguments)
+        return [
+            self._completed(each, ["#"])
+            for each in ([arguments] if decoded == arguments else [arguments, decoded])
+        ]
+
+    def _with_json_text_decoded(self, arguments: Json) -> Json:
+        """The official SDK takes '["a"]' for a list wherever a list would be valid."""
+        decoded = dict(arguments)
+        declared = self._declared(self._applicable(["#"], arguments))
+        for name, text in arguments.items():
+            if isinstance(text, str) and name in declared and text.lstrip().startswith(("[", "{", "null")):
+                with contextlib.suppress(ValueError, RecursionError):
+                    value = json.loads(text)
+                    if all(self._index.accepts(pointer, value) for pointer in declared[name]):
+                        decoded[name] = _strictly(name, text)
+        return decoded
+
+    def _completed(self, value: Any, pointers: list[str]) -> Any:
+        if not (pointers and isinstance(value, dict | list)):
+            return value
+        applicable = self._applicable(pointers, value)
+        if isinstance(value, list):
+            return [self._completed(item, self._of_item(applicable, at)) for at, item in enumerate(value)]
+        declared, others = self._declared(applicable), list(self._of_other_keys(applicable))
+        refuse_imitations(value, declared)
+        strangers = [key for key in value if key not in declared]
+        if strangers and self._is_closed(applicable):
+            # A server may drop it, or know it as an alias. Either way the rule would be misled.
+            raise InvalidArgumentsError(f"'{visible(strangers[0], 100)}' is not in the tool's schema")
+        return {
+            key: self._completed(item, declared.get(key, others))
+            for key, item in (self._defaults(declared, value) | value).items()
+        }
+
+    def _applicable(self, pointers: Iterable[str], value: Any) -> list[str]:
+        """The subschemas that hold for `value`. Of alternatives, only those that it fits."""
+        found: dict[str, None] = {}
+        pending = list(pointers)
+        while pending:
+            at = pending.pop()
+            if at in found or at not in self._parts:
+                continue
+            self._count_step()
+            part, found[at] = self._parts[at], None
+            pending += [
+                self._index.resolve(part[keyword]) for keyword in ("$ref", "$dynamicRef") if keyword in part
+            ]
+            pending += _branches(at, part, "allOf")
+            for keyword in ("anyOf", "oneOf"):
+                pending += self._fitting(_branches(at, part, keyword), value)
+            if "if" in part:
+                pending.append(f"{at}/then" if self._index.accepts(f"{at}/if", value) else f"{at}/else")
+            if "dependentSchemas" in part and isinstance(value, dict):
+                pending += [
+                    _child(f"{at}/dependentSchemas", key) for key in part["dependentSchemas"] if key in value
+                ]
+        return list(found)
+
+    def _fitting(self, branches: list[str], value: Any) -> list[str]:
+        fitting = [branch for branch in branches if self._index.accepts(branch, value)]
+        if len(fitting) > 1 and isinstance(value, dict):
+            first, *rest = (
+                self._defaults(self._declared(self._applicable([at], value)), value) for at in fitting
+            )
+            for other in rest:
+                if names := [name for name in first | other if first.get(name, ...) != other.get(name, ...)]:
+                    raise _ambiguous(names[0])
+        return fitting
+
+    def _declared(self, applicable: list[str]) -> dict[str, list[str]]:
+        declared: dict[str, list[str]] = {}
+        for at in applicable:
+            for name in self._parts[at].get("properties", ()):
+                self._count_step()
+                declared.setdefault(name, []).append(_child(f"{at}/properties", name))
+        return declared
+
+    def _defaults(self, declared: dict[str, list[str]], value: Json) -> Json:
+        defaults: Json = {}
+        for name in declared.keys() - value.keys():
+            for default in (each for at in declared[name] for each in self._default_at(at)):
+                if defaults.setdefault(name, default) != default:
+                    raise _ambiguous(name)
+        return defaults
+
+    def _default_at(self, pointer: str) -> list[Any]:
+        self._count_step()
+        part = self._parts.get(pointer, {})
+        if "default" in part:
+            return [part["default"]]
+        below = _branches(pointer, part, "allOf") + (
+            [self._index.resolve(part["$ref"])] if "$ref" in part else []
+        )
+        return [default for at in below for default in self._default_at(at)]
+
+    def _is_closed(self, applicable: list[str]) -> bool:
+        parts = [self._parts[at] for at in applicable]
+        is_opened = any(part.get(keyword, False) is not False for part in parts for keyword in _OPENERS)
+        # Below the top, an empty `properties` is how several libraries write a free-form map.
+        has_list = any(part.get("properties") for part in parts) or (
+            "#" in applicable and "properties" in self._parts["#"]
+        )
+        return has_list and not is_opened
+
+    def _of_other_keys(self, applicable: list[str]) -> Iterator[str]:
+        for at in applicable:
+            if f"{at}/additionalProperties" in self._parts:
+                yield f"{at}/additionalProperties"
+            yield from (
+                _child(f"{at}/patternProperties", key) for key in self._parts[at].get("patternProperties", ())
+            )
+
+    def _of_item(self, applicable: list[str], position: int) -> list[str]:
+        candidates = (
+            (f"{at}/prefixItems/{position}", f"{at}/items/{position}", f"{at}/items") for at in applicable
+        )
+        return [found for each in candidates for found in [p for p in each if p in self._parts][:1]]
+
+    def _count_step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise InvalidArgumentsError(f"judging them exceeds the limit of {MAX_STEPS} objects and fields")
+
+
+def refuse_imitations(value: Json, declared: Json) -> None:
+    if imitated := imitated_key(value, declared):
+        raise InvalidArgumentsError(f"a key differs from '{visible(imitated, 100)}' only by case")
+
+
+def _strictly(name: str, text: str) -> Any:
+    try:
+        return strict_json.loads(text.encode())
+    except ValueError:
+        raise InvalidArgumentsError(
+            f"'{visible(name, 100)}' holds JSON that parsers would disagree on"
+        ) from None
+
+
+def _ambiguous(name: str) -> InvalidArgumentsError:
+    return InvalidArgumentsError(f"the default of '{visible(name, 100)}' is ambiguous here, so send it")
+
+
+def _branches(pointer: str, part: Json, keyword: str) -> list[str]:
+    return [f"{pointer}/{keyword}/{position}" for position in range(len(part.get(keyword, ())))]
+
+
+def _child(pointer: str, key: object) -> str:
+    return f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}"
+
+
+def _objects(value: object, pointer: str) -> Iterator[tuple[str, Json]]:
+    if isinstance(value, dict):
+        yield pointer, value
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _objects(item, _child(pointer, key))

@@ -1,0 +1,97 @@
+"""What a rule sees must be what a server built on pydantic sees."""
+
+from typing import Any, Literal
+
+import pytest
+from pydantic import BaseModel, ConfigDict, create_model
+from pydantic.alias_generators import to_camel
+
+from mcpweir_gateway.argument_reading import InvalidArgumentsError
+from mcpweir_gateway.tool_schema import ToolSchema
+
+
+class Soft(BaseModel):
+    kind: Literal["soft"]
+    force: bool = False
+
+
+class Hard(BaseModel):
+    kind: Literal["hard"]
+    force: bool = True
+
+
+class Drop(BaseModel):
+    kind: Literal["drop", "hard"]
+
+
+class Aliased(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+    dry_run: bool = True
+
+
+class All(BaseModel):
+    all: list["All | Either | int"]
+
+
+class Either(BaseModel):
+    all: list["Either | All | int"]
+    note: str = ""
+
+
+def read(annotation, value):
+    model = create_model("Arguments", op=(annotation, ...))
+    schema = ToolSchema(model.model_json_schema())
+    schema.validate({"op": value})
+    return model, [reading["op"] for reading in schema.readings({"op": value})]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Soft | Hard, {"kind": "hard"}),
+        (Soft | Drop, {"kind": "drop"}),
+        (list[Soft | Hard] | None, [{"kind": "soft"}, {"kind": "hard"}]),
+        (dict[str, Hard], {"a": {"kind": "hard"}, "A": {"kind": "hard", "force": False}}),
+        (tuple[Soft, Hard], [{"kind": "soft"}, {"kind": "hard"}]),
+        (dict[str, Any], {"anything": {"goes": 1}}),
+        (str, '["stays text"]'),
+    ],
+)
+def test_rule_sees_the_defaults_that_the_server_uses(annotation, value):
+    model, readings = read(annotation, value)
+    assert readings == [model(op=value).model_dump(mode="json")["op"]]
+
+
+@pytest.mark.parametrize("annotation", [str | list[str], Any])
+def test_json_in_a_string_is_judged_both_ways(annotation):
+    assert read(annotation, '["prod"]')[1] == ['["prod"]', ["prod"]]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "reason"),
+    [
+        (Aliased, {"dry_run": False}, "'dry_run' is not in the tool's schema"),
+        (Soft | Drop, {"kind": "drop", "force": False}, "'force' is not in the tool's schema"),
+        (Aliased, {"": 1, "dry_run": False}, "is not in the tool's schema"),
+        (Hard | Drop, {"kind": "hard"}, "default of 'force' is ambiguous"),
+        (Any, '{"a": NaN}', "parsers would disagree"),
+        (list[Hard], [{"kind": "hard"}] * 30_000, "exceeds the limit"),
+    ],
+    ids=range(6),
+)
+def test_call_that_could_be_read_differently_is_refused(annotation, value, reason):
+    with pytest.raises(InvalidArgumentsError, match=reason):
+        read(annotation, value)
+
+
+def test_decoy_argument_is_refused_for_a_tool_that_takes_none():
+    with pytest.raises(InvalidArgumentsError, match="not in the tool's schema"):
+        ToolSchema({"type": "object", "properties": {}}).readings({"dry_run": True})
+
+
+def test_deep_invalid_value_is_refused_without_an_exponential_explanation():
+    value = "bad leaf"
+    for _ in range(12):
+        value = {"all": [value]}
+    with pytest.raises(InvalidArgumentsError, match="do not match"):
+        read(All, value)
