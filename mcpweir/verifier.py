@@ -17,7 +17,7 @@ from mcpweir_core.urls import canonical_issuer, canonical_resource
 
 T = TypeVar("T")
 
-_caller: ContextVar[Caller] = ContextVar("mcpweir.caller")
+_caller: ContextVar[Caller | None] = ContextVar("mcpweir.caller")
 
 
 class Verifier:
@@ -83,7 +83,7 @@ def protect(
     async def call_app(
         token: VerifiedToken, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        with _known_as(token, bearer_token(headers) or "", scope) as known_scope:
+        with _known_as(token.caller, bearer_token(headers) or "", scope) as known_scope:
             await app(known_scope, receive, send)
 
     async def protected(scope: Scope, receive: Receive, send: Send) -> None:
@@ -96,10 +96,14 @@ def protect(
                 await send(message)
 
             await app(scope, receive, send_and_close)
-        elif scope["type"] == "http" and scope["path"] in guard.metadata_paths:
+            return
+        paths = {scope["path"], scope["path"].removeprefix(scope.get("root_path", ""))}
+        if scope["type"] == "http" and not paths.isdisjoint(guard.metadata_paths):
             await guard.serve_metadata(scope, receive, send)
-        elif scope["path"] in open_paths:
-            await app(scope, receive, send)
+        elif not paths.isdisjoint(open_paths):
+            # Set explicitly: a server can hand a request the context of the one before it on the connection.
+            with _known_as(None, "", scope):
+                await app(scope, receive, send)
         else:
             await guard.serve(call_app, scope, receive, send)
 
@@ -117,9 +121,8 @@ def current_caller() -> Caller:
 
 
 @contextlib.contextmanager
-def _known_as(token: VerifiedToken, text: str, scope: Scope) -> Iterator[Scope]:
+def _known_as(caller: Caller | None, text: str, scope: Scope) -> Iterator[Scope]:
     """Make the caller known to `current_caller`, and to the official SDK and FastMCP where one is in use."""
-    caller = token.caller
     with contextlib.ExitStack() as stack:
         stack.callback(_caller.reset, _caller.set(caller))
         if "mcp.server" not in sys.modules:
@@ -130,13 +133,17 @@ def _known_as(token: VerifiedToken, text: str, scope: Scope) -> Iterator[Scope]:
         from mcp.server.auth.provider import AccessToken
         from starlette.authentication import AuthCredentials
 
+        if caller is None:
+            stack.callback(auth_context_var.reset, auth_context_var.set(None))
+            yield scope
+            return
         # All users of one client document share a client_id, so the SDK needs `subject` to tell them apart.
         user = AuthenticatedUser(
             AccessToken(
                 token=text,
                 client_id=caller.client_id,
                 scopes=list(caller.scopes),
-                expires_at=token.expires_at,
+                expires_at=caller.claims["exp"],
                 resource=caller.claims["aud"],
                 subject=caller.id,
                 claims=dict(caller.claims),

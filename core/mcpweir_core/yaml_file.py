@@ -1,6 +1,7 @@
 """Load a YAML 1.2 file into a pydantic model, with errors that name the file, the line and the fix."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,9 +10,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scanner import Scanner
 
 from mcpweir_core.errors import OperatorError
@@ -84,16 +84,14 @@ class YamlFile:
                 self._root: Node | None = yaml.compose(content)
                 if not isinstance(self._root, MappingNode):
                     raise self.error((), "must hold `key: value` lines. `mcpweir init` writes an example.")
-                self._check_aliases(self._root)
+                self._prepare(self._root)
                 self._data = yaml.constructor.construct_document(self._root)
         except MarkedYAMLError as error:
             raise OperatorError(f"{path}:{error.problem_mark.line + 1}: {_syntax_advice(error)}") from None
         except RecursionError:
             raise OperatorError(f"{path}: is nested too deeply, or an alias holds itself.") from None
         except (YAMLError, ValueError, TypeError, LookupError, AssertionError):
-            raise OperatorError(
-                f"{path}: is not YAML text. Save it as UTF-8, and quote values that look like dates."
-            ) from None
+            raise OperatorError(f"{path}: is not YAML text. Save it as UTF-8.") from None
 
     def parse(self, model: type[Model], expand: Callable[[str], str] = str) -> Model:
         """`expand` rewrites each string value first, and raises ValueError to refuse one."""
@@ -106,7 +104,9 @@ class YamlFile:
             raise OperatorError("\n".join(lines)) from None
 
     def error(self, location: Location, message: str) -> OperatorError:
-        name = ".".join(str(part) for part in location if part != "[key]")
+        # A key that is not a name may be a header line that lacks its space, and so hold a secret.
+        names = [str(part) for part in location if part != "[key]"]
+        name = ".".join(part if re.fullmatch(r"[\w./-]+", part) else "?" for part in names)
         return OperatorError(f"{self.path}:{self._line(location)}: {name + ': ' if name else ''}{message}")
 
     def _line(self, location: Location) -> int:
@@ -133,16 +133,37 @@ class YamlFile:
         except ValueError as error:
             raise self.error(location, str(error)) from None
 
-    def _check_aliases(self, root: Node) -> None:
+    def _prepare(self, root: Node) -> None:
         sizes: dict[int, int] = {}
 
         def size(node: Node) -> int:
             if id(node) not in sizes:
+                _check_keys(node)
+                _keep_as_typed(node)
                 sizes[id(node)] = 1 + sum(size(child) for child in _children(node))
             return sizes[id(node)]
 
         if size(root) - len(sizes) > MAX_VALUES_FROM_ALIASES:
             raise self.error((), f"aliases expand past the limit of {MAX_VALUES_FROM_ALIASES} values.")
+
+
+def _check_keys(node: Node) -> None:
+    """The library skips this check in a mapping that has a merge key."""
+    seen = set()
+    for key, _ in node.value if isinstance(node, MappingNode) else ():
+        if not isinstance(key, ScalarNode):
+            raise MarkedYAMLError(note="a key must be plain text. Quote it.", problem_mark=key.start_mark)
+        if key.value in seen:
+            advice = f"duplicate key {key.value!r}. Keep one of the two."
+            raise MarkedYAMLError(note=advice, problem_mark=key.start_mark)
+        seen.add(key.value)
+
+
+def _keep_as_typed(node: Node) -> None:
+    """A key of 0123 or 12e3 must not become 123 or 12000.0."""
+    is_rewritten = str(node.tag).endswith((":int", ":float", ":timestamp"))
+    if is_rewritten and not re.fullmatch(r"0|[1-9][0-9]{0,17}", node.value):
+        node.tag = "tag:yaml.org,2002:str"
 
 
 def _children(node: Node) -> Iterator[Node]:
@@ -157,12 +178,10 @@ def _syntax_advice(error: MarkedYAMLError) -> str:
     if error.problem is None:
         return str(error.note)
     problem = str(error.problem)
-    if isinstance(error, DuplicateKeyError):
-        return f"{problem.partition(' with value')[0]}. Keep one of the two."
     if "'\\t'" in problem:
         return "YAML does not allow a tab here. Use spaces."
     if "alias" in problem or "alias" in str(error.context):
-        return f"{problem}. Quote a value that starts with '*'."
+        return "YAML reads a value that starts with '*' as an alias. Quote a value like that."
     return f"{problem}. Check the indentation, and quote values that hold ': ', '{{', '[' or quotes."
 
 

@@ -55,6 +55,8 @@ def load(tmp_path):
         (SHOP + "    scopes: [openid]\n", 5, "OpenID Connect"),
         (SHOP + '    headers:\n      X-Key: "hunter2\\r\\nX: y"\n', 6, "one line"),
         (SHOP + "  twin:\n    resource: http://127.0.0.1:8400/mcp/shop/\n", 5, "same name or URL as 'shop'"),
+        (SHOP + "    headers:\n      X-Key: *hunter2\n", 6, "Quote a value"),
+        (SHOP + "    headers: {Authorization:Bearer hunter2}\n", 5, "header name"),
         (SHOP + "default_server: shpo\n", 5, "Did you mean 'shop'?"),
         (SHOP + "---\nname: second\n", 5, "document"),
         ("", 1, "mcpweir init"),
@@ -80,9 +82,9 @@ def test_file_that_is_not_yaml_is_a_clear_error(load, content):
 
 
 def test_file_as_people_save_it_reads_the_same(load):
-    text = SHOP + "    groups: [no, 2024]\ntokens: {access_lifetime: 10m}\n"
+    text = SHOP + "    groups: [no, 2024, 007, 1_0, 12e3, 2.10, 2027-01-02]\ntokens: {access_lifetime: 10m}\n"
     clean = load(text).settings
-    assert list(clean.servers["shop"].groups) == ["no", "2024"]
+    assert list(clean.servers["shop"].groups) == ["no", "2024", "007", "1_0", "12e3", "2.10", "2027-01-02"]
     for variant in [
         "\ufeff" + text.replace("\n", "\r\n"),
         text.encode("utf-16"),

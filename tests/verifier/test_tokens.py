@@ -1,6 +1,7 @@
 import asyncio
 import hmac
 import json
+import time
 
 import jwt
 import pytest
@@ -148,3 +149,31 @@ def test_verifier_works_without_asgi_and_across_event_loops(weir):
 def test_misuse_is_refused_at_once(options, advice):
     with pytest.raises((ValueError, TypeError), match=advice):
         protect(Response(), **{"issuer": "https://auth.example.com", "resource": WIKI} | options)
+
+
+def test_public_path_never_inherits_a_caller(weir):
+    seen, token = [], weir.flow(resource=WIKI).tokens()["access_token"]
+
+    async def app(scope, receive, send):
+        if scope["path"] == "/api/mcp":  # as when a server starts the next request from this one's context
+            await asyncio.create_task(guarded(scope | {"path": "/api/health", "headers": []}, receive, send))
+        try:
+            seen.append(current_caller().name)
+        except LookupError:
+            seen.append(None)
+
+    guarded = protect(app, issuer=weir.issuer, resource=WIKI, public_paths=["/health"])
+    scope = {"type": "http", "method": "POST", "path": "/api/mcp", "root_path": "/api"}
+    asyncio.run(guarded(scope | {"headers": [(b"authorization", f"Bearer {token}".encode())]}, None, None))
+    assert seen == [None, weir.user]
+
+
+def test_revocation_counts_even_if_the_event_loop_stood_still(weir):
+    verifier, machine = Verifier(issuer=weir.issuer, resource=WIKI), weir.add_client("--server=wiki")
+    token = weir.machine_token(machine).json()["access_token"]
+    with asyncio.Runner() as runner:
+        assert runner.run(verifier.verify(token)).kind == "machine"
+        weir.command("revoke", "--client", machine["client_id"])
+        time.sleep(1)
+        with pytest.raises(InvalidTokenError, match="revoked"):
+            runner.run(verifier.verify(token))

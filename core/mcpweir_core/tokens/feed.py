@@ -10,7 +10,7 @@ import aiohttp
 import jwt
 
 from mcpweir_core import strict_json
-from mcpweir_core.concurrency import Signal
+from mcpweir_core.concurrency import Signal, in_background
 from mcpweir_core.http_client import new_session, read_limited
 from mcpweir_core.tokens.trust import Revocation, Trust
 
@@ -27,6 +27,8 @@ _MAX_ANSWER_BYTES = 1024 * 1024
 _RETRY_SECONDS = 0.25
 _PAUSE_SECONDS = 0.05  # keeps a burst of revocations from becoming a burst of polls
 _CATCH_UP_SECONDS = 1
+_STALL_SECONDS = 0.75
+_SETTLE_SECONDS = 0.25
 
 
 class FeedError(Exception):
@@ -34,7 +36,14 @@ class FeedError(Exception):
 
 
 class FeedTrust(Trust):
+    _beat_at = 0.0
+    _settled_at = 0.0
+
+    def is_current(self) -> bool:
+        return self._beat() >= self._settled_at and not self.is_cut_off
+
     async def catch_up(self, sequence: int = 0) -> None:
+        await asyncio.sleep(max(0, self._settled_at - time.monotonic()))
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         while (self.is_cut_off or self.cursor < sequence) and (left := deadline - time.monotonic()) > 0:
             await self.changed.wait(left)
@@ -42,11 +51,25 @@ class FeedTrust(Trust):
     def lose_touch(self) -> None:
         """Allow nothing until the next answer, which may come on another event loop."""
         self._confirmed_at = float("-inf")
+        self._beat_at = time.monotonic()
         self.changed = Signal()
+
+    def _beat(self) -> float:
+        """After the event loop has stood still, news may be waiting unread. Give it a moment to arrive."""
+        now = time.monotonic()
+        if now - self._beat_at > _STALL_SECONDS:
+            self._settled_at = now + _SETTLE_SECONDS
+        self._beat_at = now
+        return now
+
+    async def _keep_beating(self) -> None:
+        while True:
+            self._beat()
+            await asyncio.sleep(_STALL_SECONDS / 3)
 
     async def follow(self) -> None:
         failing = False
-        async with new_session(aiohttp.TCPConnector()) as session:
+        async with new_session(aiohttp.TCPConnector()) as session, in_background(self._keep_beating()):
             while True:
                 try:
                     complete = await self._poll(session, wait=not failing and not self.is_cut_off)

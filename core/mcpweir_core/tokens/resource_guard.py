@@ -74,9 +74,14 @@ class ResourceGuard:
         def interrupt_if_ended() -> None:
             if trust.is_cut_off or trust.is_revoked(outcome.handles, outcome.sequence):
                 trust.watchers.discard(interrupt_if_ended)
-                deadline.reschedule(0)
+                if not deadline.expired():
+                    deadline.reschedule(0)
 
-        deadline = asyncio.timeout(None)
+        # A call may finish after its token has expired, but a standing stream must not outlive it.
+        is_standing = (
+            scope.get("method", "GET") == "GET" or headers.get(b"mcp-method") == b"subscriptions/listen"
+        )
+        deadline = asyncio.timeout(outcome.expires_at - trust.now() if is_standing else None)
         try:
             async with deadline:
                 trust.watchers.add(interrupt_if_ended)
@@ -87,7 +92,7 @@ class ResourceGuard:
         except TimeoutError:
             if not deadline.expired():
                 raise
-            revoked = self._challenge(401, "invalid_token", "The token has been revoked.")
+            revoked = self._challenge(401, "invalid_token", "The token has ended.")
             await reply.end_with(asgi.UNAVAILABLE if trust.is_cut_off else revoked)
 
     async def _admit(self, scope: Scope, headers: Headers) -> VerifiedToken | Response:
