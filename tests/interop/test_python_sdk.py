@@ -1,17 +1,23 @@
 import asyncio
 import json
+from typing import Annotated
 
 import fastmcp
+import httpx2
 import pytest
 from cryptography.hazmat.primitives import serialization
 from fastmcp.server.dependencies import get_access_token as fastmcp_access_token
+from mcp import Client
 from mcp.client.auth.extensions.client_credentials import (
     ClientCredentialsOAuthProvider,
     PrivateKeyJWTOAuthProvider,
     SignedJWTParameters,
 )
+from mcp.client.streamable_http import streamable_http_client
 from mcp.server.auth.middleware.auth_context import get_access_token
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
+from mcp.types import ElicitResult
+from pydantic import BaseModel
 
 from mcpweir import current_caller, protect
 from mcpweir.demo.client import MemoryStorage, connect, sign_in_provider
@@ -117,3 +123,46 @@ def test_protected_server_tells_users_of_one_client_apart(deploy, host, clock, f
         answers = [asyncio.run(ask(name)) for name in names]
     assert [(answer["name"], answer["groups"]) for answer in answers] == [(name, ["later"]) for name in names]
     assert [answer["subject"] for answer in answers] == [answer["id"] for answer in answers]
+
+
+def test_progress_input_requests_resources_and_prompts_pass_the_gateway(deploy):
+    server, progress = MCPServer("desk"), []
+
+    class Choice(BaseModel):
+        colour: str
+
+    def ask() -> Elicit[Choice]:
+        return Elicit("Which colour?", Choice)
+
+    @server.tool()
+    async def paint(choice: Annotated[Choice, Resolve(ask)], ctx: Context) -> str:
+        await ctx.report_progress(1, 2)
+        return choice.colour
+
+    @server.resource("desk://notes/{name}")
+    @server.prompt(name="greet")
+    def note(name: str) -> str:
+        return f"note {name}"
+
+    async def answer(_context, _params):
+        return ElicitResult(action="accept", content={"colour": "teal"})
+
+    async def on_progress(done, _total, _message):
+        progress.append(done)
+
+    async def use(url, token):
+        async with (
+            httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as http,
+            Client(streamable_http_client(url, http_client=http), elicitation_callback=answer) as client,
+        ):
+            return [
+                (await client.call_tool("paint", progress_callback=on_progress)).content[0].text,
+                (await client.read_resource("desk://notes/a")).contents[0].text,
+                (await client.get_prompt("greet", {"name": "b"})).messages[0].content.text,
+            ]
+
+    with serving(server.streamable_http_app()) as port:
+        weir = deploy(servers={"desk": {"upstream": f"http://127.0.0.1:{port}/mcp"}}).start()
+        token = weir.machine_token(weir.add_client("--server=desk")).json()["access_token"]
+        assert asyncio.run(use(f"{weir.url}/mcp/desk", token)) == ["teal", "note a", "note b"]
+    assert progress == [1]
