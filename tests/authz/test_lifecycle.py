@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 import jwt
+import pytest
 import time_machine
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -17,7 +18,7 @@ from hypothesis.stateful import (
 )
 
 from mcpweir_core.durations import DAY, HOUR
-from tests.support.deployment import BILLING, WIKI, Flow, claims_of, error_of
+from tests.support.deployment import BILLING, CALLBACK, WIKI, Flow, claims_of, error_of
 
 RESOURCES = {"billing": BILLING, "wiki": WIKI}
 GRACE, ACCESS_LIFETIME, IDLE, LIFETIME = 30, 300, 7 * DAY, 30 * DAY
@@ -176,16 +177,36 @@ class Lifecycle(RuleBasedStateMachine):
             self.refresh(grant)
 
 
-def test_lifecycle(deploy, new_database):
+@pytest.fixture
+def new_machine(deploy, new_database):
     with time_machine.travel(int(time.time()), tick=False) as clock:
         weir = deploy(database=new_database()).start()
         users = [weir.add_user("staff") for _ in range(2)]
         both = ("--server=billing", "--server=wiki")
         clients = [
-            weir.add_client(*both, "--public", "--redirect-uri=http://127.0.0.1/callback") for _ in range(2)
+            weir.add_client(*both, "--public", f"--redirect-uri={CALLBACK}")["client_id"] for _ in range(2)
         ]
         machine = weir.add_client(*both, "--group=staff")
-        run_state_machine_as_test(
-            lambda: Lifecycle(weir, clock, users, [client["client_id"] for client in clients], machine),
-            settings=settings(max_examples=15, stateful_step_count=25),
-        )
+        yield lambda: Lifecycle(weir, clock, users, clients, machine)
+
+
+def test_random_histories(new_machine):
+    run_state_machine_as_test(new_machine, settings=settings(max_examples=15, stateful_step_count=25))
+
+
+def test_history_along_the_edges(new_machine):
+    """The last second of the grace time and of a revocation's use, which a short random run can miss."""
+    machine = new_machine()
+    revoked, replayed = machine.issue(0, 0, "billing"), machine.issue(1, 1, "wiki")
+    for step in [
+        lambda: machine.operator_revokes(revoked, "user"),
+        lambda: machine.replay_refresh_token(replayed, 1, GRACE - 1),
+        lambda: machine.replay_refresh_token(replayed, 1, 1),
+        lambda: machine.issue_to_machine("wiki"),
+        machine.rotate_keys,
+        lambda: machine.time_passes(ACCESS_LIFETIME - GRACE - 1),
+        machine.restart,
+        machine.teardown,
+    ]:
+        step()
+        machine.exactly_the_live_tokens_work()
