@@ -1,6 +1,7 @@
 """Run the application under uvicorn, in one worker or several."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -21,6 +22,7 @@ from mcpweir_core.errors import OperatorError
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 5
+_YOUNG_OBJECTS_PER_COLLECTION = 20_000
 _IDLE_CONNECTION_SECONDS = 75  # longer than proxies and clients keep theirs, so that they close first
 _LOGGING = {
     "version": 1,
@@ -81,6 +83,9 @@ def serve(config: Config, workers: int) -> None:
 
 def _start_worker(config_path: Path) -> Application:
     application = Application(Config.load(config_path))
+    # With the defaults, a few hundred open requests make the collector walk every loaded module, often.
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS_PER_COLLECTION)
     if threading.current_thread() is threading.main_thread():
         loop = asyncio.get_running_loop()
         # Uvicorn tells an application of a shutdown only once every request has ended.

@@ -71,7 +71,14 @@ class Reader:
             return value
         applicable = self._applicable(pointers, value)
         if isinstance(value, list):
-            return [self._completed(item, self._of_item(applicable, at)) for at, item in enumerate(value)]
+            if not self._of_item(applicable, 0):
+                return value
+            return [
+                self._completed(item, self._of_item(applicable, at))
+                if isinstance(item, dict | list)
+                else item
+                for at, item in enumerate(value)
+            ]
         declared, others = self._declared(applicable), list(self._of_other_keys(applicable))
         refuse_imitations(value, declared)
         strangers = [key for key in value if key not in declared]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mcpweir.config import Config
     from mcpweir_authz.clients.profile import Profile
 
-app = options.group("Manage machine clients, and clients that cannot introduce themselves.")
+app = options.group("Manage machines and pre-registered clients.")
 
 Values = list[str] | None
 Scopes = Annotated[Values, typer.Option("--scope", help="A scope that it may get. Repeatable.")]

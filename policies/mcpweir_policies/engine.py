@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from mcpweir_core import strict_json
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.yaml_file import YamlFile, nearest
 from mcpweir_policies.conditions import Activation, UndecidedError, activate
@@ -173,8 +174,7 @@ def _activation(
     variables = _variables(caller, target)
     conditions = [rule.when for rule in rules if rule.when]
     if any(condition.reads_arguments for condition in conditions):
-        # CEL cuts a string at NUL, so a rule would judge less than the server gets.
-        if _holds_nul(arguments):
+        if not _is_safe_for_cel(arguments):
             raise UndecidedError
         variables["args"] = arguments
     if any(condition.reads_clock for condition in conditions):
@@ -182,9 +182,9 @@ def _activation(
     return activate(variables)
 
 
-def _holds_nul(value: object) -> bool:
-    if isinstance(value, str):
-        return "\0" in value
-    if isinstance(value, Mapping):
-        return any("\0" in key or _holds_nul(item) for key, item in value.items())
-    return isinstance(value, list) and any(map(_holds_nul, value))
+def _is_safe_for_cel(arguments: Mapping[str, Any]) -> bool:
+    """CEL cuts a string at NUL, so a rule would judge less than the server gets."""
+    try:
+        return b"\\u0000" not in strict_json.dumps(arguments).replace(b"\\\\", b"")
+    except ValueError:  # a lone surrogate
+        return False

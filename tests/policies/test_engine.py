@@ -68,6 +68,7 @@ def test_conditions_see_the_caller_and_the_call(load, when):
         ("args.force", {"force": 0}),
         ('args.path.endsWith(".sh")', {"path": "a.csv\0.sh"}),
         ('args.files.exists(f, f.path.endsWith(".sh"))', {"files": [{"path": "a.csv\0.sh"}]}),
+        ('args.path.endsWith(".sh")', {"path": "a\\\0.sh"}),
         ('args.mode == "wipe"', {"mode": "wipe", "mode\0": "keep"}),
         ('args.path.endsWith(".sh")', {"path": "\ud800"}),
         ("args.items.exists(item, item == 2)", {"items": [1] * 100_000}),
@@ -76,6 +77,10 @@ def test_conditions_see_the_caller_and_the_call(load, when):
 def test_what_cannot_be_judged_is_denied(load, when, arguments):
     assert not load(ALLOW, deny(when)).decide(STAFF, REFUND, arguments).allowed
     assert not load(ALLOW, ALLOW | {"when": f"!({when})"}).decide(STAFF, REFUND, arguments).allowed
+
+
+def test_text_that_only_spells_out_a_nul_is_judged(load):
+    assert load(ALLOW, deny('args.code == ""')).decide(STAFF, REFUND, {"code": r"\u0000"}).allowed
 
 
 def test_only_a_denial_that_is_certain_hides(load):
