@@ -1,6 +1,5 @@
 """Read valid arguments as their server will, so that a rule judges the call that runs."""
 
-import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,6 +12,7 @@ from mcpweir_core.text import visible
 from mcpweir_core.wire.messages import Json, imitated_key
 
 MAX_STEPS = 100_000
+_MAX_JSON_TEXTS = 4
 _OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
 
 
@@ -33,7 +33,8 @@ class SchemaIndex:
         return validator is None or validator.is_valid(value)
 
     def resolve(self, reference: object) -> str:
-        pointer = self._anchors.get(str(reference), unquote(str(reference)))
+        local = str(reference).removeprefix(str(self.parts["#"].get("$id", "")).rstrip("#")) or "#"
+        pointer = self._anchors.get(local, unquote(local))
         if pointer not in self.parts and pointer not in self._validators:
             raise InvalidArgumentsError("the tool's schema has a reference that the gateway cannot follow")
         return pointer
@@ -48,23 +49,38 @@ class Reader:
         self._steps = 0
 
     def readings(self, arguments: Json) -> list[Json]:
-        decoded = self._with_json_text_decoded(arguments)
-        return [
-            self._completed(each, ["#"])
-            for each in ([arguments] if decoded == arguments else [arguments, decoded])
-        ]
-
-    def _with_json_text_decoded(self, arguments: Json) -> Json:
-        """The official SDK takes '["a"]' for a list wherever a list would be valid."""
-        decoded = dict(arguments)
+        """The official SDK takes '["a"]' for a list, or not, argument by argument. So all ways count."""
         declared = self._declared(self._applicable(["#"], arguments))
+        variants = [arguments]
         for name, text in arguments.items():
-            if isinstance(text, str) and name in declared and text.lstrip().startswith(("[", "{", "null")):
-                with contextlib.suppress(ValueError, RecursionError):
-                    value = json.loads(text)
-                    if all(self._index.accepts(pointer, value) for pointer in declared[name]):
-                        decoded[name] = _strictly(name, text)
-        return decoded
+            for value in self._decoded(name, text, declared[name]) if name in declared else ():
+                variants += [variant | {name: value} for variant in variants]
+                if len(variants) > 2**_MAX_JSON_TEXTS:
+                    raise InvalidArgumentsError(
+                        f"more than {_MAX_JSON_TEXTS} of them are JSON within a string"
+                    )
+        return [self._completed(variant, ["#"]) for variant in variants]
+
+    def _decoded(self, name: str, text: Any, pointers: list[str]) -> list[Any]:
+        """The value that a string spells in JSON, if the server could take it in the string's place."""
+        if not (isinstance(text, str) and text.lstrip().startswith(("[", "{", "null"))):
+            return []
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            return []
+        kind = "null" if value is None else "array" if isinstance(value, list) else "object"
+        is_offered = any(kind in str(part.get("type")) for at in pointers for part in self._forms(at))
+        try:
+            if all(self._index.accepts(pointer, value) for pointer in pointers):
+                return [strict_json.loads(text.encode())]
+        except ValueError:
+            is_offered = True
+        if is_offered:  # the server would decode it, and then bend it to fit
+            raise InvalidArgumentsError(
+                f"'{visible(name, 100)}' holds JSON that is not strictly valid for it"
+            )
+        return []
 
     def _completed(self, value: Any, pointers: list[str]) -> Any:
         if not (pointers and isinstance(value, dict | list)):
@@ -136,20 +152,22 @@ class Reader:
     def _defaults(self, declared: dict[str, list[str]], value: Json) -> Json:
         defaults: Json = {}
         for name in declared.keys() - value.keys():
-            for default in (each for at in declared[name] for each in self._default_at(at)):
-                if defaults.setdefault(name, default) != default:
-                    raise _ambiguous(name)
+            self._count_step()
+            for at in declared[name]:
+                own = self._parts.get(at, {})
+                for form in [own] if "default" in own else self._forms(at):
+                    if "default" in form and defaults.setdefault(name, form["default"]) != form["default"]:
+                        raise _ambiguous(name)
         return defaults
 
-    def _default_at(self, pointer: str) -> list[Any]:
+    def _forms(self, pointer: str) -> Iterator[Json]:
+        """A subschema, with all that it refers to or offers as an alternative."""
         self._count_step()
         part = self._parts.get(pointer, {})
-        if "default" in part:
-            return [part["default"]]
-        below = _branches(pointer, part, "allOf") + (
-            [self._index.resolve(part["$ref"])] if "$ref" in part else []
-        )
-        return [default for at in below for default in self._default_at(at)]
+        yield part
+        below = [at for keyword in ("allOf", "anyOf", "oneOf") for at in _branches(pointer, part, keyword)]
+        for at in below + ([self._index.resolve(part["$ref"])] if "$ref" in part else []):
+            yield from self._forms(at)
 
     def _is_closed(self, applicable: list[str]) -> bool:
         parts = [self._parts[at] for at in applicable]
@@ -183,15 +201,6 @@ class Reader:
 def refuse_imitations(value: Json, declared: Json) -> None:
     if imitated := imitated_key(value, declared):
         raise InvalidArgumentsError(f"a key differs from '{visible(imitated, 100)}' only by case")
-
-
-def _strictly(name: str, text: str) -> Any:
-    try:
-        return strict_json.loads(text.encode())
-    except ValueError:
-        raise InvalidArgumentsError(
-            f"'{visible(name, 100)}' holds JSON that parsers would disagree on"
-        ) from None
 
 
 def _ambiguous(name: str) -> InvalidArgumentsError:

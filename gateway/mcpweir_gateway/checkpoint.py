@@ -17,7 +17,7 @@ from mcpweir_gateway.argument_reading import InvalidArgumentsError
 from mcpweir_gateway.catalog import Catalog
 from mcpweir_gateway.inbound import exact_keys, string
 from mcpweir_gateway.outbound import LISTS, hide_tasks
-from mcpweir_policies.engine import Decision, Policy, Target
+from mcpweir_policies.engine import MAX_NAME_LENGTH, Decision, Policy, Target
 from mcpweir_policies.rules import Kind
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Checkpoint:
             case "tools/call":
                 return await self._call_tool(caller, params, headers)
             case "prompts/get":
-                self._get(caller, "prompts", string(params, "name"), _prompt_arguments(params))
+                self._get(caller, "prompts", string(params, "name"), _text_arguments(params))
             case "resources/read":
                 self._get(caller, "resources", string(params, "uri"), {})
             case "completion/complete":
@@ -89,8 +89,12 @@ class Checkpoint:
             self._visible(caller, "prompts", string(reference, "name"))
         elif reference.get("type") == "ref/resource":
             self._visible(caller, "resources", string(reference, "uri"))
-            if len(string(exact_keys(params.get("argument"), ("name", "value"), "argument"), "name")) > 200:
-                raise RpcError(INVALID_PARAMS, "The argument's name exceeds the limit of 200 characters.")
+            string(exact_keys(params.get("argument"), ("name", "value"), "argument"), "name")
+            chosen = _text_arguments(exact_keys(params.get("context") or {}, ("arguments",), "context"))
+            if sum(map(len, chosen.values())) * reference["uri"].count("{") > MAX_NAME_LENGTH:
+                raise RpcError(
+                    INVALID_PARAMS, f"The URI would exceed the limit of {MAX_NAME_LENGTH} characters."
+                )
         else:
             raise RpcError(INVALID_PARAMS, "'ref' must be of type ref/prompt or ref/resource.")
 
@@ -133,13 +137,13 @@ def _arguments(params: Json) -> Json:
     return {} if arguments is None else exact_keys(arguments, (), "arguments")
 
 
-def _prompt_arguments(params: Json) -> Json:
+def _text_arguments(params: Json) -> Json:
     """No schema says which spelling counts, so there must be only one."""
     arguments = _arguments(params)
     if len({key.casefold() for key in arguments}) < len(arguments):
         raise RpcError(INVALID_PARAMS, "Two keys in 'arguments' differ only by case.")
     if not all(isinstance(value, str) for value in arguments.values()):
-        raise RpcError(INVALID_PARAMS, "The arguments of a prompt must be strings.")
+        raise RpcError(INVALID_PARAMS, "The values in 'arguments' must be strings.")
     return arguments
 
 

@@ -18,6 +18,7 @@ LISTS: dict[str, tuple[str, Kind, str]] = {
     "resources/list": ("resources", "resources", "uri"),
     "resources/templates/list": ("resourceTemplates", "resources", "uriTemplate"),
 }
+_VARIABLE = re.compile(r"\{[+#]?([\w.%-]+)\*?\}")
 
 
 def hide_tasks(capabilities: Any) -> None:
@@ -76,14 +77,16 @@ class Outbound:
         """A suggested value names a resource, once it is put into the template."""
         if not (isinstance(completion, dict) and isinstance(completion.get("values"), list)):
             return
-        variable = re.compile(rf"\{{[+#]?{re.escape(params['argument']['name'])}\*?\}}")
-        around = variable.split(params["ref"]["uri"])
-        offered = completion["values"]
-        completion["values"] = [
-            value
-            for value in offered
-            if self._policy.could_allow(caller, Target(self._server, "resources", str(value).join(around)))
-        ]
+        template, name, offered = params["ref"]["uri"], params["argument"]["name"], completion["values"]
+        chosen = (params.get("context") or {}).get("arguments") or {}
+
+        def is_shown(value: object) -> bool:
+            uri = _VARIABLE.sub(
+                lambda use: str(value if use[1] == name else chosen.get(use[1], use[0])), template
+            )
+            return self._policy.could_allow(caller, Target(self._server, "resources", uri))
+
+        completion["values"] = list(filter(is_shown, offered))
         if completion["values"] != offered:
             completion.pop("total", None)
 

@@ -17,6 +17,7 @@ from mcpweir_gateway.settings import HEADER_NAME
 
 _EXPLAINED_VALUES = 200
 _EXPLAINED_DEPTH = 4
+_UNUSABLE = "a rule reads them, but the tool's input schema is not usable"
 
 
 class ToolSchema:
@@ -46,8 +47,12 @@ class ToolSchema:
         """Each way in which the server might understand valid arguments, with the schema's defaults."""
         try:
             return Reader(self._index).readings(arguments)
-        except RecursionError:
-            raise InvalidArgumentsError("the tool's schema refers to itself without end") from None
+        except (
+            RecursionError,
+            TypeError,
+            ValueError,
+        ):  # it is circular, or misuses a keyword of another draft
+            raise InvalidArgumentsError(_UNUSABLE) from None
 
     def checked_headers(self, arguments: Json, headers: asgi.Headers) -> dict[str, str]:
         """Mcp-Param-* headers, rebuilt from the body. Any other would reach the server unjudged."""
@@ -68,7 +73,7 @@ class ToolSchema:
     @cached_property
     def _index(self) -> SchemaIndex:
         if self._validator is None:
-            raise InvalidArgumentsError("a rule reads them, but the tool's input schema is not usable")
+            raise InvalidArgumentsError(_UNUSABLE)
         validators = jsonschema_rs.validator_map_for(self._schema, offline=True, validate_formats=False)
         return SchemaIndex(self._schema, validators)
 

@@ -27,7 +27,7 @@ _FIELD_TYPES = {
 _FIELD_TYPES["user.groups"] = cel.Type.List(cel.Type.STRING)
 # Only for checking: here `user.groups == "staff"`, which is never true, does not compile.
 _TYPED_ENVIRONMENT = cel.NewEnv(variables=_VARIABLES | _FIELD_TYPES, extensions=[ext_strings.ExtStrings()])
-_UNKNOWN_KIND = re.compile(r"""\buser\.kind\s*[=!]=\s*["'](?!(person|machine)["'])""")
+_KIND_TEST = re.compile(r"(?<![\w.])user\.kind\s*[=!]=\s*'(\w*)'")
 _STRINGS_AND_COMMENTS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*""")
 _FIELD_USE = re.compile(r"(?<![\w.])(user|client)\.(\w+)\b(?!\()")
 
@@ -52,9 +52,10 @@ class Condition:
             raise ValueError(f"is not valid CEL: {problem}. It can use {', '.join(_VARIABLES)}.") from None
         if self._expression.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise ValueError("must be true or false, such as `args.amount > 100`")
-        if _UNKNOWN_KIND.search(source):
+        code = _STRINGS_AND_COMMENTS.sub(_emptied, source)
+        if not {"person", "machine"}.issuperset(_KIND_TEST.findall(code)):
             raise ValueError('`user.kind` is "person" or "machine"')
-        for variable, name in _FIELD_USE.findall(_STRINGS_AND_COMMENTS.sub("", source)):
+        for variable, name in _FIELD_USE.findall(code):
             if name not in _FIELDS[variable]:
                 raise ValueError(f"`{variable}` has no field '{name}'. {nearest(name, _FIELDS[variable])}")
         # A mention in a string counts too. That errs on the safe side.
@@ -69,3 +70,9 @@ class Condition:
         if result is True or result is False:
             return result
         raise UndecidedError  # CEL returns its errors as values
+
+
+def _emptied(literal: re.Match[str]) -> str:
+    """Keep a string only if it is one word, so that no text within it can read as code."""
+    text = literal[0][1:-1]
+    return f"'{text}'" if text.isidentifier() else "''"

@@ -76,7 +76,7 @@ class Policy:
             outcome = self._decide(caller, reading, arguments, rules)
             if not outcome.allowed and (needs_grant or outcome.rule):
                 return outcome
-            decision = outcome if reading == target else decision
+            decision = outcome if needs_grant else decision
         return decision
 
     def could_allow(self, caller: Caller, target: Target) -> bool:
@@ -97,8 +97,14 @@ class Policy:
             guesses = aliases(names)
         if len(target.name) > MAX_NAME_LENGTH or any("\0" in name for name in names):
             return [(target, (), True)]
-        targets = [target._replace(name=name) for name in sorted(names | guesses)]
-        return [(each, self._rules_for(each, each == target), each.name in names) for each in targets]
+        hurdles = []
+        for name in sorted(names | guesses):
+            rules = self._rules_for(target._replace(name=name), name == target.name)
+            # An added slash selects the rules for a folder, but their conditions must not see it.
+            hurdles.append(
+                (target._replace(name=name if name in names else name.rstrip("/")), rules, name in names)
+            )
+        return hurdles
 
     def _decide(
         self, caller: Caller, target: Target, arguments: Mapping[str, Any], rules: tuple[Rule, ...]

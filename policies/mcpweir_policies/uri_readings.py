@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from pydantic_core import Url
 
 _DECODING_ROUNDS = 3
+_DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21}
 _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
 # Some servers resolve ".." below the host, and others take the host for the first segment.
 _ROOTS = (re.compile(r"([^:/?#]+:(//[^/]*)?)?"), re.compile(r"([^:/?#]+:/*)?"))
@@ -22,11 +23,13 @@ def aliases(uris: set[str]) -> set[str]:
     """Other URIs that might name the same thing. They count against a denial, but need no grant."""
     found = set(uris)
     for uri in uris:
-        with contextlib.suppress(ValueError):  # the WHATWG reading, without user, default port or file host
+        with contextlib.suppress(ValueError):  # the WHATWG reading, without its user or a file's host
             url = Url(uri)
             host = "" if url.scheme == "file" else url.host
-            port = f":{url.port}" if url.port and f":{url.port}" in str(url) else ""
-            if host is not None:
+            ports = {f":{url.port}" if url.port else ""}
+            if url.port == _DEFAULT_PORTS.get(url.scheme):
+                ports.add("")
+            for port in ports if host is not None else ():
                 found |= spellings(f"{url.scheme}://{host}{port}{url.path or ''}")
     return {uri.rstrip("/") + end for uri in found for end in ("", "/")}
 

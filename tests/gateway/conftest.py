@@ -12,7 +12,7 @@ TOOLS = {
         "properties": {
             "amount": {"type": "number", "default": 1000},
             "region": {"type": "string", "x-mcp-header": "Region"},
-            "note": {"type": "string"},
+            "note": {"type": ["string", "null"], "default": None},
             "options": {"anyOf": [{"$ref": "#/$defs/Options"}, {"type": "null"}]},
             "env": {"type": "object"},
         },
@@ -31,7 +31,8 @@ rules:
   - {id: large, tools: [shop/refund], when: args.amount > 100, effect: deny, reason: Ask finance.}
   - {id: forced, tools: [shop/refund], effect: deny,
      when: has(args.options) && has(args.options.force) && args.options.force}
-  - {id: scripts, tools: [shop/refund], when: has(args.note) && args.note.endsWith(".sh"), effect: deny}
+  - {id: scripts, tools: [shop/refund], effect: deny,
+     when: has(args.note) && args.note != null && args.note.endsWith(".sh")}
   - {id: remote, tools: [shop/remote], when: has(args.x), effect: deny}
   - {id: keys, resources: [shop/*.pem], effect: deny}
   - {id: topic, prompts: [shop/public], when: has(args.topic) && args.topic == "pay", effect: deny}

@@ -55,6 +55,7 @@ def read(annotation, value):
         (tuple[Soft, Hard], [{"kind": "soft"}, {"kind": "hard"}]),
         (dict[str, Any], {"anything": {"goes": 1}}),
         (str, '["stays text"]'),
+        (str | None, '{"stays": "text"}'),
     ],
 )
 def test_rule_sees_the_defaults_that_the_server_uses(annotation, value):
@@ -74,10 +75,12 @@ def test_json_in_a_string_is_judged_both_ways(annotation):
         (Soft | Drop, {"kind": "drop", "force": False}, "'force' is not in the tool's schema"),
         (Aliased, {"": 1, "dry_run": False}, "is not in the tool's schema"),
         (Hard | Drop, {"kind": "hard"}, "default of 'force' is ambiguous"),
-        (Any, '{"a": NaN}', "parsers would disagree"),
+        (Any, '{"a": NaN}', "not strictly valid"),
+        (Hard | str, '{"kind": "hard", "force": "true"}', "not strictly valid"),
+        (list[int] | str, '["7"]', "not strictly valid"),
         (list[Hard], [{"kind": "hard"}] * 30_000, "exceeds the limit"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_call_that_could_be_read_differently_is_refused(annotation, value, reason):
     with pytest.raises(InvalidArgumentsError, match=reason):
@@ -95,3 +98,32 @@ def test_deep_invalid_value_is_refused_without_an_exponential_explanation():
         value = {"all": [value]}
     with pytest.raises(InvalidArgumentsError, match="do not match"):
         read(All, value)
+
+
+def test_each_mix_of_decoded_and_plain_arguments_is_judged():
+    schema = ToolSchema({"properties": {name: {} for name in "abcde"}})
+    readings = schema.readings({"a": "[]", "b": "null"})
+    assert [list(each.values()) for each in readings] == [
+        ["[]", "null"],
+        [[], "null"],
+        ["[]", None],
+        [[], None],
+    ]
+    with pytest.raises(InvalidArgumentsError, match="more than 4"):
+        schema.readings(dict.fromkeys("abcde", "[]"))
+
+
+def test_default_is_found_behind_an_alternative_and_the_schemas_own_id():
+    force = {"anyOf": [{"$ref": "https://x.example/s#/$defs/Flag"}, {"type": "null"}]}
+    schema = {
+        "$id": "https://x.example/s",
+        "properties": {"force": force},
+        "$defs": {"Flag": {"default": True}},
+    }
+    assert ToolSchema(schema).readings({}) == [{"force": True}]
+
+
+def test_misused_keyword_is_a_refusal():
+    schema = ToolSchema({"$schema": "http://json-schema.org/draft-07/schema#", "dependentSchemas": 3})
+    with pytest.raises(InvalidArgumentsError, match="not usable"):
+        schema.readings({})

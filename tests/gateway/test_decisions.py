@@ -139,12 +139,17 @@ def test_discovery_offers_only_what_the_gateway_can_carry(gateway, upstream):
 
 
 def test_completion_suggests_only_what_could_be_read(gateway, upstream):
-    upstream.answer = result(completion={"values": ["key.pem", "notes.txt", "../secret/a"], "total": 3})
-    reference = {"type": "ref/resource", "uri": "doc://public/{+path}"}
+    upstream.answer = result(completion={"values": ["pem", "txt", "x/../../secret/a"], "total": 3})
+    reference = {"type": "ref/resource", "uri": "doc://public/{+path}.{type}"}
     answer = gateway.send(
-        message("completion/complete", ref=reference, argument={"name": "path", "value": ""})
+        message(
+            "completion/complete",
+            ref=reference,
+            argument={"name": "type", "value": ""},
+            context={"arguments": {"path": "key"}},
+        )
     )
-    assert answer.json()["result"]["completion"] == {"values": ["notes.txt"]}
+    assert answer.json()["result"]["completion"] == {"values": ["txt"]}
 
 
 def test_meta_cannot_give_the_framework_orders(gateway, upstream):

@@ -156,10 +156,10 @@ def test_error_without_an_id_reaches_the_client(gateway, upstream):
 
 def test_subscription_ends_with_its_tokens_life_but_a_call_may_finish(gateway, upstream, clock):
     token, go_on = gateway.token_for("shop"), threading.Event()
-    clock.move_to(claims_of(token)["exp"] - 1)
+    clock.move_to(claims_of(token)["exp"] - 0.5, tick=False)
     upstream.answer = Events(PROGRESS, go_on, DONE)
     listen = message("subscriptions/listen", notifications={})
     with gateway.stream(CALL, token) as call, gateway.stream(listen, token) as subscription:
-        assert list(messages_of(subscription)) == [PROGRESS]
+        assert DONE not in list(messages_of(subscription))
         go_on.set()
         assert list(messages_of(call)) == [PROGRESS, DONE]

@@ -83,6 +83,23 @@ def test_text_that_only_spells_out_a_nul_is_judged(load):
     assert load(ALLOW, deny('args.code == ""')).decide(STAFF, REFUND, {"code": r"\u0000"}).allowed
 
 
+def test_argument_may_be_named_like_a_variable(load):
+    policy = load(ALLOW, deny('args.user.kind == "admin" || args.note == "user.kind == \'x\'"'))
+    assert policy.decide(STAFF, REFUND, {"user": {"kind": "guest"}, "note": ""}).allowed
+
+
+def test_condition_on_a_uri_sees_no_invented_slash(load):
+    policy = load(
+        ALLOW, {"effect": "deny", "resources": ["shop/doc://a/*"], "when": '!tool.endsWith(".txt")'}
+    )
+    uris = ["doc://a/b.txt", "doc://a/b.sh", "doc://a"]
+    assert [policy.decide(STAFF, Target("shop", "resources", uri), {}).allowed for uri in uris] == [
+        True,
+        False,
+        False,
+    ]
+
+
 def test_only_a_denial_that_is_certain_hides(load):
     assert load(ALLOW, deny("args.amount > 100")).could_allow(STAFF, REFUND)
     assert not load(ALLOW, deny('user.kind == "person" || args.amount > 100')).could_allow(STAFF, REFUND)
@@ -124,6 +141,8 @@ def test_star_is_the_only_wildcard(load, pattern, name, matches):
         "file:///secret",
         "https://user@h.example:443/a/b",
         "https:h.example/a/b",
+        "https://u:443@h.example/a/b:443",
+        "https://ported.example/a",
         "doc://my pay",
         "doc://%6dy%20pay",
         "doc://public/../my%20pay",
@@ -142,6 +161,7 @@ def test_no_spelling_of_a_uri_gets_around_a_rule(load, uri):
                 "shop/*.pem",
                 "shop/doc://my%20pay",
                 "shop/https://h.example/a/*",
+                "shop/https://ported.example:443/*",
             ],
         },
     )
