@@ -27,7 +27,7 @@ class Application:
     def __init__(self, config: Config) -> None:
         settings, fleet, policy = config.settings, config.fleet, load_policy(config)
         self._store = open_state(config)
-        self._restore_guard = RestoreGuard(config.state_folder, self._store)
+        self._restore_guard = RestoreGuard(config, self._store)
         self._authz = AuthorizationService(
             settings.issuer, settings.name, fleet, settings.tokens, settings.clients, self._store
         )

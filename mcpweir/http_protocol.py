@@ -15,6 +15,10 @@ class BoundedHeadProtocol(HttpToolsProtocol):
             self.send_400_response("The request's headers exceed the limit of 64 KiB.")
 
     def on_headers_complete(self) -> None:
+        if self._unfinished_bytes > MAX_HEAD_BYTES:  # that count may include part of the body
+            size = len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers)
+            if size > MAX_HEAD_BYTES:
+                raise ValueError("headers too large")  # stops the parser, and uvicorn answers 400
         self._unfinished_bytes = 0
         super().on_headers_complete()
 

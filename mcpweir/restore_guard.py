@@ -5,6 +5,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
+from mcpweir.config import Config
 from mcpweir_authz.store import head, revocations
 from mcpweir_authz.store.opening import Store
 from mcpweir_core.tokens.trust import Trust
@@ -13,10 +14,13 @@ _PAUSE_SECONDS = 0.1
 
 
 class RestoreGuard:
-    def __init__(self, folder: Path, store: Store) -> None:
+    def __init__(self, config: Config, store: Store) -> None:
         self._database = store.database
-        # Named for the database, since several configs can share a folder.
-        self._path = folder / f"sequence-v1-{store.mac('restore guard')[:12]}"
+        # Named for the database and its place, since a config for a copy of it can share the folder.
+        url = config.database_url
+        name = str(Path(str(url.database)).resolve()) if store.database.is_sqlite else str(url.database)
+        place = store.mac("restore guard", f"{url.host}:{url.port}", name)
+        self._path = config.state_folder / f"sequence-v1-{place[:12]}"
 
     def check(self) -> None:
         """Revoke everything if the database is behind the file. Otherwise bring the file up to date."""

@@ -37,5 +37,5 @@ def open_state(config: Config, *, create: bool = True) -> Store:
         raise OperatorError(
             f"{error.filename}: {error.strerror}. Check that its folder exists and is yours."
         ) from None
-    RestoreGuard(folder, store).check()
+    RestoreGuard(config, store).check()
     return store

@@ -161,7 +161,7 @@ def _check_keys(node: Node) -> None:
 
 def _keep_as_typed(node: Node) -> None:
     """A key of 0123 or 12e3 must not become 123 or 12000.0."""
-    is_rewritten = str(node.tag).endswith((":int", ":float", ":timestamp"))
+    is_rewritten = str(node.tag).endswith((":int", ":float", ":timestamp", ":value"))
     if is_rewritten and not re.fullmatch(r"0|[1-9][0-9]{0,17}", node.value):
         node.tag = "tag:yaml.org,2002:str"
 

@@ -61,7 +61,7 @@ def opened(path: Path, *, create: bool = False) -> Iterator[tuple["Config", "Sto
     store = open_state(config, create=create)
     with contextlib.closing(store.database):
         yield config, store
-        RestoreGuard(config.state_folder, store).check()
+        RestoreGuard(config, store).check()
 
 
 def server_named(config: "Config", name: str) -> "Server":

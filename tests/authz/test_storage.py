@@ -214,3 +214,15 @@ def test_answers_are_503_while_the_database_is_down(deploy, cluster):
 
         admin.execute("ALTER DATABASE outage ALLOW_CONNECTIONS true")
         assert weir.machine_token(machine).status_code == 200
+
+
+def test_looking_into_a_copy_leaves_the_live_database_alone(deploy):
+    weir = deploy().start()
+    token, folder = weir.flow().tokens()["access_token"], weir.config_path.parent
+    with contextlib.closing(sqlite3.connect(folder / ".mcpweir/mcpweir.db")) as live:
+        live.execute("VACUUM INTO ?", [str(folder / "copy.db")])
+    weir.command("revoke", "--server", "wiki")
+    weir.configure(database="sqlite:///copy.db")
+    weir.command("revoke", "--server", "wiki")
+    weir.restart(database=None)
+    assert weir.accepts(token)

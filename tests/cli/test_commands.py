@@ -197,6 +197,7 @@ def test_endless_header_and_absurd_length_are_refused(deploy):
     weir = deploy().start_process()
     for head, status in [
         (b"GET /healthz HTTP/1.1\r\nX: ".ljust(64 * 1024 + 1, b"x"), b"400"),
+        (b"GET /healthz HTTP/1.1\r\nX: ".ljust(64 * 1024 + 99, b"x") + b"\r\n\r\n", b"400"),
         (b"POST /token HTTP/1.1\r\nHost: x\r\nContent-Length: " + b"0" * 5000 + b"3\r\n\r\na=b", b"413"),
     ]:
         with socket.create_connection(("127.0.0.1", weir.port), timeout=10) as connection:

@@ -52,7 +52,7 @@ class TokenStatus:
                 details = {"iss": self._server.issuer, "sub": found.user_id, "client_id": found.client_id}
                 details |= {"scope": found.scope, "exp": int(found.expires_at)}
         elif found and self._may_inspect(client, found):
-            details = {**found.caller.claims, "username": found.caller.name, "token_type": "Bearer"}  # nosec B105
+            details = dict(found.caller.claims, username=found.caller.name, token_type="Bearer")  # nosec B106
         return json_response(200, {"active": bool(details), **details})
 
     def _may_inspect(self, client: Client, token: VerifiedToken) -> bool:
