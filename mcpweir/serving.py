@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 import socket
-import threading
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -86,16 +86,18 @@ def _start_worker(config_path: Path) -> Application:
     # With the defaults, a few hundred open requests make the collector walk every loaded module, often.
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS_PER_COLLECTION)
-    if threading.current_thread() is threading.main_thread():
-        loop = asyncio.get_running_loop()
-        # Uvicorn tells an application of a shutdown only once every request has ended.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            uvicorn_handler = signal.getsignal(number)
-
-            def handler(number: int, frame: FrameType | None, then: object = uvicorn_handler) -> None:
-                loop.call_soon_threadsafe(application.begin_shutdown)
-                if callable(then):
-                    then(number, frame)
-
-            signal.signal(number, handler)
+    # Uvicorn tells an application of a shutdown only once every request has ended.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        _also_on_signal(number, application.begin_shutdown)
     return application
+
+
+def _also_on_signal(number: int, callback: Callable[[], None]) -> None:
+    loop, uvicorn_handler = asyncio.get_running_loop(), signal.getsignal(number)
+
+    def handler(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(callback)
+        if callable(uvicorn_handler):
+            uvicorn_handler(number, frame)
+
+    signal.signal(number, handler)

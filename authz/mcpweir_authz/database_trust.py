@@ -114,7 +114,7 @@ class DatabaseTrust(Trust):
 
 
 def _changes_since(connection: Connection, cursor: int) -> _Changes | None:
-    sequence: int = connection.exec_driver_sql(head.READ_SEQUENCE).scalar_one()
+    sequence = head.current(connection)
     if sequence == cursor:
         return None
     return _Changes(

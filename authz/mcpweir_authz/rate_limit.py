@@ -26,15 +26,11 @@ class RateLimit:
         self._limit = limit
         self._windows: LRUCache[str, tuple[int, float]] = LRUCache(_TRACKED_ADDRESSES)
 
-    def check(self, address: str) -> tuple[int, float]:
+    def take(self, address: str) -> None:
         now = time.monotonic()
         hits, ends_at = self._windows.get(address, (0, now))
         if ends_at <= now:
-            return 0, now + self._limit.seconds
+            hits, ends_at = 0, now + self._limit.seconds
         if hits >= self._limit.hits:
             raise LimitReachedError(ends_at - now)
-        return hits, ends_at
-
-    def take(self, address: str) -> None:
-        hits, ends_at = self.check(address)
         self._windows[address] = (hits + 1, ends_at)

@@ -111,9 +111,7 @@ class Checkpoint:
             )
         # The server's acknowledgement tells the client which ones are left.
         wanted["resourceSubscriptions"] = [
-            uri
-            for uri in uris
-            if self._policy.decide(caller, Target(self._server, "resources", uri), {}).allowed
+            uri for uri in uris if self._policy.may_read(caller, self._server, uri)
         ]
 
     def _visible(self, caller: Caller, kind: Kind, name: str) -> Target:

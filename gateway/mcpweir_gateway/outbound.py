@@ -40,7 +40,7 @@ class Outbound:
             return None
         if message.get("method") == "notifications/resources/updated":
             uri = message.get("params", {}).get("uri")
-            if not (isinstance(uri, str) and self._may_read(caller, uri)):
+            if not (isinstance(uri, str) and self._policy.may_read(caller, self._server, uri)):
                 return None
         if "result" in message and request.method != "tools/call":
             self._narrow(caller, request, message["result"])
@@ -62,16 +62,17 @@ class Outbound:
         elif method == "resources/read" and "contents" in result:
             # Reading a folder can return its files, each under a URI of its own.
             contents = named_entries(result["contents"], "uri")
-            result["contents"] = [entry for entry in contents if self._may_read(caller, entry["uri"])]
+            result["contents"] = [
+                entry for entry in contents if self._policy.may_read(caller, self._server, entry["uri"])
+            ]
         elif method == "completion/complete" and "uri" in request.params["ref"]:
             self._narrow_completion(caller, request.params, result.get("completion"))
         elif method == "server/discover":
             result["supportedVersions"] = [PROTOCOL_VERSION]
             hide_tasks(result.get("capabilities"))
         if method in LISTS or "cacheScope" in result:
-            result["cacheScope"] = (
-                "private"  # a shared cache would hand it to callers that the policy refuses
-            )
+            # A shared cache would hand it to callers that the policy refuses.
+            result["cacheScope"] = "private"
 
     def _narrow_completion(self, caller: Caller, params: Json, completion: Any) -> None:
         """A suggested value names a resource, once it is put into the template."""
@@ -89,6 +90,3 @@ class Outbound:
         completion["values"] = list(filter(is_shown, offered))
         if completion["values"] != offered:
             completion.pop("total", None)
-
-    def _may_read(self, caller: Caller, uri: str) -> bool:
-        return self._policy.decide(caller, Target(self._server, "resources", uri), {}).allowed

@@ -47,11 +47,8 @@ class ToolSchema:
         """Each way in which the server might understand valid arguments, with the schema's defaults."""
         try:
             return Reader(self._index).readings(arguments)
-        except (
-            RecursionError,
-            TypeError,
-            ValueError,
-        ):  # it is circular, or misuses a keyword of another draft
+        except (RecursionError, TypeError, ValueError):
+            # It is circular, or misuses a keyword of another draft.
             raise InvalidArgumentsError(_UNUSABLE) from None
 
     def checked_headers(self, arguments: Json, headers: asgi.Headers) -> dict[str, str]:

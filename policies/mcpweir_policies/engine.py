@@ -79,6 +79,9 @@ class Policy:
             decision = outcome if needs_grant else decision
         return decision
 
+    def may_read(self, caller: Caller, server: str, uri: str) -> bool:
+        return self.decide(caller, Target(server, "resources", uri), {}).allowed
+
     def could_allow(self, caller: Caller, target: Target) -> bool:
         """Whether some arguments, at some time, might be allowed. Lists show only such targets."""
         return all(

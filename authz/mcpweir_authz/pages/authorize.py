@@ -19,7 +19,7 @@ from mcpweir_authz.forms import Form, read_form
 from mcpweir_authz.oauth import OAuthServer, Request
 from mcpweir_authz.pages.browser import Browsers, expired_form
 from mcpweir_authz.pages.prompts import Prompts
-from mcpweir_authz.pages.rendering import PageError, Renderer, redirect
+from mcpweir_authz.pages.rendering import Renderer, redirect, refused_request
 from mcpweir_authz.pages.sign_in import SignInPages
 from mcpweir_authz.rate_limit import address_of
 from mcpweir_authz.store import clients, grants, head, sessions
@@ -164,7 +164,7 @@ class AuthorizePages:
             return redirect(location)
         # RFC 9700 section 4.11.2: anyone can register a web address, so a bad request must not bounce there.
         link = (f"Return to {redirect_uris.destination(redirect_uri)}", location)
-        raise PageError(400, "This request cannot go ahead", error.description, code=error.error, link=link)
+        raise refused_request(error, link)
 
 
 def _has_consented(request: Request, redirect_uri: str, session: Session) -> bool:

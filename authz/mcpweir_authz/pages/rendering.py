@@ -5,6 +5,7 @@ import hashlib
 from importlib.resources import files
 from typing import Any
 
+from authlib.oauth2.base import OAuth2Error
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -45,6 +46,11 @@ class PageError(Exception):
         super().__init__(message)
         self.status = status
         self.context = {"title": title, "message": message, "code": code, "link": link}
+
+
+def refused_request(error: OAuth2Error, link: tuple[str, str] | None = None) -> PageError:
+    status = 413 if error.status_code == 413 else 400
+    return PageError(status, "This request cannot go ahead", error.description, code=error.error, link=link)
 
 
 class Renderer:

@@ -6,7 +6,7 @@ from starlette.exceptions import HTTPException
 
 from mcpweir_authz.endpoints.discovery import AUTHORIZE_PATH
 from mcpweir_authz.pages.authorize import CONSENT_PATH, AuthorizePages
-from mcpweir_authz.pages.rendering import PageError, Renderer
+from mcpweir_authz.pages.rendering import PageError, Renderer, refused_request
 from mcpweir_authz.pages.sign_in import SIGN_IN_PATH, SIGN_OUT_PATH, SignInPages
 from mcpweir_core.asgi import DisconnectedError
 from mcpweir_core.errors import UnavailableError
@@ -43,8 +43,7 @@ def _as_page(error: Exception) -> PageError:
         case PageError():
             return error
         case OAuth2Error():
-            status = 413 if error.status_code == 413 else 400
-            return PageError(status, "This request cannot go ahead", error.description, code=error.error)
+            return refused_request(error)
         case LimitReachedError():
             return PageError(429, "Too many requests", f"Try again in {error.retry_after} seconds.")
         case HTTPException():

@@ -12,10 +12,15 @@ from mcpweir_core.storage.schema import head
 READ_SEQUENCE = "SELECT sequence FROM head"
 
 
+def current(connection: Connection) -> int:
+    sequence: int = connection.exec_driver_sql(READ_SEQUENCE).scalar_one()
+    return sequence
+
+
 def advance(connection: Connection, past: int = 0) -> int:
     """Following the clock keeps numbers rising even past a restored backup."""
-    current = connection.execute(select(head.c.sequence).with_for_update()).scalar_one()
-    sequence: int = max(current + 1, past + 1, time.time_ns() // 1000)
+    locked = connection.execute(select(head.c.sequence).with_for_update()).scalar_one()
+    sequence: int = max(locked + 1, past + 1, time.time_ns() // 1000)
     connection.execute(update(head).values(sequence=sequence))
     return sequence
 

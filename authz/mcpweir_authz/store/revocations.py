@@ -43,7 +43,7 @@ def revoke(connection: Connection, target: Target, identifier: str, token_expiry
 
 def end_all_if_behind(connection: Connection, seen: int) -> None:
     """A database whose sequence went back was restored, and has forgotten what was revoked since."""
-    if connection.exec_driver_sql(head.READ_SEQUENCE).scalar_one() < seen:
+    if head.current(connection) < seen:
         head.advance(connection, past=seen)
         revoke(connection, "issuer", "")
         log.warning("The database is older than it was, so all tokens and sessions have been revoked")

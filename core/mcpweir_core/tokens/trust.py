@@ -59,8 +59,9 @@ class Trust(abc.ABC):
     def is_cut_off(self) -> bool:
         return self.age > CUT_OFF_SECONDS
 
+    @abc.abstractmethod
     def is_current(self) -> bool:
-        return not self.is_cut_off
+        """Whether a token can be judged now, without catching up first."""
 
     def now(self) -> float:
         """The later of our clock and the issuer's, so that no token outlives its revocation entry."""
