@@ -87,7 +87,7 @@ class Reader:
             return value
         applicable = self._applicable(pointers, value)
         if isinstance(value, list):
-            if not self._of_item(applicable, 0):
+            if not any(self._parts[at].keys() & {"items", "prefixItems"} for at in applicable):
                 return value
             return [
                 self._completed(item, self._of_item(applicable, at))

@@ -127,3 +127,10 @@ def test_misused_keyword_is_a_refusal():
     schema = ToolSchema({"$schema": "http://json-schema.org/draft-07/schema#", "dependentSchemas": 3})
     with pytest.raises(InvalidArgumentsError, match="not usable"):
         schema.readings({})
+
+
+def test_default_is_found_in_a_tuple_whose_first_item_is_unconstrained():
+    pair = {"prefixItems": [True, {"properties": {"force": {"default": True}}}]}
+    assert ToolSchema({"properties": {"pair": pair}}).readings({"pair": [1, {}]}) == [
+        {"pair": [1, {"force": True}]}
+    ]
