@@ -8,6 +8,7 @@ from pathlib import Path
 from mcpweir.config import Config
 from mcpweir_authz.store import head, revocations
 from mcpweir_authz.store.opening import Store
+from mcpweir_core.errors import UnavailableError
 from mcpweir_core.tokens.trust import Trust
 
 _PAUSE_SECONDS = 0.1
@@ -23,16 +24,19 @@ class RestoreGuard:
         self._path = config.state_folder / f"sequence-v1-{place[:12]}"
 
     def check(self) -> None:
-        """Revoke everything if the database is behind the file. Otherwise bring the file up to date."""
+        """Revoke everything if the database is behind the file. Then bring the file up to date."""
         try:
             seen = int(self._path.read_text())
         except (OSError, ValueError):
             seen = 0
         with self._database.transaction() as connection:
             revocations.end_all_if_behind(connection, seen)
-            sequence = connection.exec_driver_sql(head.READ_SEQUENCE).scalar_one()
-        if sequence != seen:
-            self._note(sequence)
+        self.note_progress()
+
+    def note_progress(self) -> None:
+        """Never fails, since a command may have committed a secret that it has yet to show."""
+        with contextlib.suppress(UnavailableError), self._database.connection() as connection:
+            self._note(head.current(connection))
 
     async def follow(self, trust: Trust) -> None:
         noted = 0

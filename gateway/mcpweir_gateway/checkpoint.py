@@ -78,8 +78,10 @@ class Checkpoint:
         return mirrored
 
     def _get(self, caller: Caller, kind: Kind, name: str, arguments: Json) -> None:
-        if refusal := self._refusal(caller, self._visible(caller, kind, name), arguments):
-            raise RpcError(INVALID_PARAMS, refusal)
+        target = Target(self._server, kind, name)
+        if refusal := self._refusal(caller, target, arguments):
+            is_listed = self._policy.could_allow(caller, target)
+            raise RpcError(INVALID_PARAMS, refusal) if is_listed else _unknown(target)
 
     def _complete(self, caller: Caller, params: Json) -> None:
         reference = exact_keys(params.get("ref"), ("type", "name", "uri"), "ref")

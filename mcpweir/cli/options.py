@@ -61,7 +61,7 @@ def opened(path: Path, *, create: bool = False) -> Iterator[tuple["Config", "Sto
     store = open_state(config, create=create)
     with contextlib.closing(store.database):
         yield config, store
-        RestoreGuard(config, store).check()
+        RestoreGuard(config, store).note_progress()
 
 
 def server_named(config: "Config", name: str) -> "Server":

@@ -81,9 +81,12 @@ class ClientDirectory:
         except FetchError as error:
             raise UnusableDocumentError(client.id, "jwks_uri", error) from None
 
-    async def keep(self, client: Client) -> None:
+    async def keep_document(self, client: Client) -> None:
         await self._documents.keep(client.id)
-        await self._key_sets.keep(client.profile.jwks_uri or "")
+
+    async def keep_keys(self, client: Client) -> None:
+        if client.profile.jwks_uri:
+            await self._key_sets.keep(client.profile.jwks_uri)
 
     async def _fetch(self, client_id: str, address: str) -> Client:
         if not self._settings.documents:

@@ -42,7 +42,7 @@ class TokenEndpoint:
             log.warning("Ended grant %s of client %r after a replay", replay.grant.id, replay.grant.client_id)
             raise
         if request.authorization_code:
-            await self._directory.keep(request.client)
+            await self._directory.keep_keys(request.client)
         return response
 
 

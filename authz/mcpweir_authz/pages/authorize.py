@@ -151,7 +151,7 @@ class AuthorizePages:
             return grant.create_authorization_response(redirect_uri, session.user)
 
         approved = await self._database.write(store)
-        await self._directory.keep(request.client)
+        await self._directory.keep_document(request.client)
         log.info("%s let client %r use %s", request.user.name, request.client.id, request.target.name)
         return redirect(self._server.location_of(approved))
 
