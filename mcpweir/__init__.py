@@ -5,14 +5,29 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mcpweir.verifier import Verifier, current_caller, protect
-    from mcpweir_core.errors import UnavailableError
+    from mcpweir_core.errors import OperatorError, UnavailableError
     from mcpweir_core.tokens.access_tokens import Caller, InvalidTokenError
+    from mcpweir_policies.decisions import Decision
+    from mcpweir_policies.standalone import PolicyEngine
 
-__all__ = ["Caller", "InvalidTokenError", "UnavailableError", "Verifier", "current_caller", "protect"]
+__all__ = [
+    "Caller",
+    "Decision",
+    "InvalidTokenError",
+    "OperatorError",
+    "PolicyEngine",
+    "UnavailableError",
+    "Verifier",
+    "current_caller",
+    "protect",
+]
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
     "Caller": "mcpweir_core.tokens.access_tokens",
+    "Decision": "mcpweir_policies.decisions",
+    "OperatorError": "mcpweir_core.errors",
+    "PolicyEngine": "mcpweir_policies.standalone",
     "InvalidTokenError": "mcpweir_core.tokens.access_tokens",
     "UnavailableError": "mcpweir_core.errors",
     "Verifier": "mcpweir.verifier",

@@ -1,55 +1,40 @@
 """The ASGI application of one worker: the authorization server and the gateway together."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
 from mcpweir.config import Config
+from mcpweir.gateways import Gateways
 from mcpweir.restore_guard import RestoreGuard
 from mcpweir.state import open_state
 from mcpweir_authz.endpoints.handler import endpoint
 from mcpweir_authz.service import AuthorizationService
 from mcpweir_core.asgi import App, Headers, Receive, Response, Scope, Send, error_response, json_response
 from mcpweir_core.concurrency import in_background
-from mcpweir_core.tokens.resource_guard import ResourceGuard
-from mcpweir_gateway.route import GatewayRoute
-from mcpweir_gateway.upstream import Upstream
-from mcpweir_policies.engine import Policy
+from mcpweir_gateway.workers import Workers
+from mcpweir_policies.approvals import Approvals
+from mcpweir_policies.in_force import InForce
 
 _NO_SUCH_SERVER = error_response(404, "not_found", "There is no such MCP server or document here.")
 
 
-def load_policy(config: Config) -> Policy:
-    behind_gateway = [name for name, entry in config.settings.servers.items() if entry.upstream]
-    return Policy.load(config.policy_path, behind_gateway) if behind_gateway else Policy(())
-
-
 class Application:
-    def __init__(self, config: Config) -> None:
-        settings, fleet, policy = config.settings, config.fleet, load_policy(config)
-        self._store = open_state(config)
-        self._restore_guard = RestoreGuard(config, self._store)
+    def __init__(self, config: Config, workers: Workers | None = None) -> None:
+        settings, in_force = config.settings, InForce(config.policy_files)
+        self._store = store = open_state(config)
+        self._restore_guard = RestoreGuard(config, store)
+        approvals = Approvals(store, lambda caller, target: in_force.policy.could_allow(caller, target))
         self._authz = AuthorizationService(
-            settings.issuer, settings.name, fleet, settings.tokens, settings.clients, self._store
+            settings.issuer, settings.name, config.fleet, settings.tokens, settings.clients, store, approvals
         )
-        self._upstreams = [
-            Upstream(name, entry) for name, entry in settings.servers.items() if entry.upstream
-        ]
+        self._gateways = Gateways(config, store, self._authz, in_force, approvals, workers)
         self._routes: dict[str, App] = {
             **self._authz.routes,
+            **self._gateways.routes,
             "/healthz": endpoint(self._health, "GET", "HEAD", cors=False),
             "/readyz": endpoint(self._readiness, "GET", "HEAD", cors=False),
         }
-        for upstream in self._upstreams:
-            server = fleet.servers[upstream.name]
-            guard = ResourceGuard(
-                self._authz.access_tokens,
-                server.resource,
-                advertised_scopes=server.default_scopes,
-                allowed_origins=settings.allowed_origins,
-            )
-            self._routes |= dict.fromkeys(guard.metadata_paths, guard.serve_metadata)
-            paths = (f"/mcp/{server.name}", f"/mcp/{server.name}/")
-            self._routes |= dict.fromkeys(paths, GatewayRoute(guard, policy, upstream))
         self._authz.site.router.lifespan_context = self._running
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,15 +48,19 @@ class Application:
 
     def begin_shutdown(self) -> None:
         self._authz.feed.release_waiters()
+        self._gateways.end_standing_streams()
 
     @contextlib.asynccontextmanager
     async def _running(self, _site: object) -> AsyncIterator[None]:
+        audit = self._store.audit
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(self._store.database.close)
+            stack.callback(self._store.close)
+            audit.record("worker.started")
+            await asyncio.to_thread(audit.sync)  # from here on, the loss of this chain would show
+            await stack.enter_async_context(in_background(audit.keep_syncing()))
             await stack.enter_async_context(self._authz.running())
             await stack.enter_async_context(in_background(self._restore_guard.follow(self._authz.trust)))
-            for upstream in self._upstreams:
-                await stack.enter_async_context(upstream.running())
+            await stack.enter_async_context(self._gateways.running())
             yield
 
     async def _health(self, _scope: Scope, _headers: Headers, _receive: Receive) -> Response:

@@ -8,16 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from mcpweir_authz.fleet import Fleet, Server, ServerAccess
 from mcpweir_authz.settings import ClientSettings, TokenSettings
+from mcpweir_core.audit.settings import AuditSettings
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.urls import canonical_issuer, canonical_origin, canonical_resource, parse_http_url
 from mcpweir_core.yaml_file import MisplacedError, Section, YamlFile, nearest
-from mcpweir_gateway.settings import UpstreamSettings
+from mcpweir_gateway.settings import GATEWAY_KEYS, HTTP_KEYS, STDIO_KEYS, ApprovalSettings, UpstreamSettings
+from mcpweir_policies.files import PolicyFiles
 
 _REFERENCE = re.compile(r"\$(\$)(?=\{)|\$\{([^}]*)(\}?)")
 _DEFAULT_PORT = 8400
@@ -71,13 +73,22 @@ class ServerEntry(ServerAccess, UpstreamSettings):
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
-        if (self.upstream is None) == (self.resource is None):
+        if [self.upstream, self.command, self.resource].count(None) != 2:
             raise ValueError(
-                "needs either `upstream:` (behind the gateway) or `resource:` (verifies tokens itself)"
+                "needs either `upstream:` or `command:` (behind the gateway), "
+                "or `resource:` (verifies tokens itself)"
             )
-        for key in ("headers", "timeout"):
-            if self.resource and key in self.model_fields_set:
-                raise MisplacedError((key,), "applies only to a server with `upstream:`. Remove it")
+        for keys, fits, where in (
+            (HTTP_KEYS, self.upstream, "`upstream:`"),
+            (STDIO_KEYS, self.command, "`command:`"),
+            (GATEWAY_KEYS, self.is_behind_gateway, "`upstream:` or `command:`"),
+        ):
+            for key in self.model_fields_set.intersection(keys) if not fits else ():
+                raise MisplacedError((key,), f"applies only to a server with {where}. Remove it")
+        if self.mint_token and "authorization" in map(str.lower, self.headers):
+            raise MisplacedError(
+                ("mint_token",), "would replace the Authorization header. Keep one of the two"
+            )
         return self
 
 
@@ -85,15 +96,18 @@ class Settings(Section):
     version: Literal[1] = 1
     issuer: Annotated[str, AfterValidator(canonical_issuer)]
     name: str = "mcpweir"
-    listen: Annotated[Address, BeforeValidator(_address)] | None = None
+    listen: Annotated[Address, BeforeValidator(_address), WithJsonSchema({"type": "string"})] | None = None
     trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
     allowed_origins: list[Annotated[str, AfterValidator(canonical_origin)]] = Field(default_factory=list)
     database: Annotated[str, AfterValidator(_database_url)] | None = Field(None, repr=False)
     policy: str = "policy.yaml"
+    candidate_policy: str | None = None
     default_server: str | None = None
     servers: dict[Annotated[str, AfterValidator(_server_name)], ServerEntry] = Field(default_factory=dict)
     tokens: TokenSettings = TokenSettings()
     clients: ClientSettings = ClientSettings()
+    approvals: ApprovalSettings = ApprovalSettings()
+    audit_log: AuditSettings = AuditSettings()
 
     def resource_of(self, name: str) -> str:
         return self.servers[name].resource or f"{self.issuer}/mcp/{name}"
@@ -106,6 +120,11 @@ class Settings(Section):
                 if owners.setdefault(identity, name) != name:
                     problem = f"has the same name or URL as '{owners[identity]}'. Give each server its own"
                     raise MisplacedError(("servers", name), problem)
+        for name, entry in self.servers.items():
+            # The upstream's URL is the audience of its tokens, and no grant may be able to ask for that.
+            if entry.mint_token and (owner := owners.get(canonical_resource(str(entry.upstream)))):
+                problem = f"needs an upstream that clients get no token for, but this is the URL of '{owner}'"
+                raise MisplacedError(("servers", name, "mint_token"), problem)
         if self.default_server is not None and self.default_server not in self.servers:
             hint = nearest(self.default_server, list(self.servers))
             raise MisplacedError(("default_server",), f"is not one of the servers. {hint}")
@@ -130,8 +149,22 @@ class Config:
         return self.path.parent / ".mcpweir"
 
     @property
-    def policy_path(self) -> Path:
-        return self.path.parent / self.settings.policy
+    def audit_folder(self) -> Path:
+        return self.path.parent / self.settings.audit_log.folder
+
+    @property
+    def behind_gateway(self) -> list[str]:
+        return [name for name, entry in self.settings.servers.items() if entry.is_behind_gateway]
+
+    @property
+    def policy_files(self) -> PolicyFiles:
+        folder, candidate = self.path.parent, self.settings.candidate_policy
+        return PolicyFiles(
+            folder / self.settings.policy,
+            folder / candidate if candidate else None,
+            folder / "mcpweir.lock",
+            self.behind_gateway,
+        )
 
     @property
     def listen(self) -> Address:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mcpweir.config import Config
 from mcpweir_authz.store import head, revocations
-from mcpweir_authz.store.opening import Store
 from mcpweir_core.errors import UnavailableError
+from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens.trust import Trust
 
 _PAUSE_SECONDS = 0.1

@@ -1,29 +1,43 @@
 """Run the application under uvicorn, in one worker or several."""
 
 import asyncio
+import contextlib
 import gc
 import logging
 import signal
 import socket
-from collections.abc import Callable
+import tempfile
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from mcpweir.application import Application, load_policy
+from mcpweir.application import Application
 from mcpweir.config import Config
 from mcpweir.http_protocol import BoundedHeadProtocol
 from mcpweir.state import open_state
 from mcpweir_core.errors import OperatorError
+from mcpweir_gateway.workers import Workers
+from mcpweir_policies.in_force import InForce
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 5
 _YOUNG_OBJECTS_PER_COLLECTION = 20_000
 _IDLE_CONNECTION_SECONDS = 75  # longer than proxies and clients keep theirs, so that they close first
+_HTTP_OPTIONS: dict[str, Any] = {
+    "interface": "asgi3",
+    "http": BoundedHeadProtocol,
+    "ws": "none",
+    "access_log": False,  # query strings carry state and hints
+    "server_header": False,
+    "timeout_keep_alive": _IDLE_CONNECTION_SECONDS,
+    "timeout_graceful_shutdown": _DRAIN_SECONDS,
+}
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -37,27 +51,27 @@ _LOGGING = {
 
 
 def serve(config: Config, workers: int) -> None:
+    with tempfile.TemporaryDirectory(prefix="mcpweir-") as sockets:
+        _serve(config, workers, Path(sockets))
+
+
+def _serve(config: Config, workers: int, sockets: Path) -> None:
     host, port = config.listen
     options = uvicorn.Config(
-        partial(_start_worker, config.path),
+        partial(_start_worker, config.path, workers, sockets),
         factory=True,
-        interface="asgi3",
         lifespan="on",
-        http=BoundedHeadProtocol,
-        ws="none",
         workers=workers,
         log_config=_LOGGING,
-        access_log=False,  # query strings carry state and hints
-        server_header=False,
         proxy_headers=bool(config.settings.trusted_proxies),
         forwarded_allow_ips=config.settings.trusted_proxies,
-        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
         timeout_worker_healthcheck=30,
+        **_HTTP_OPTIONS,
     )
     # Mistakes surface here, once and readably, rather than in each worker.
-    load_policy(config)
-    open_state(config).database.close()
+    InForce(config.policy_files)
+    with contextlib.closing(open_state(config)) as store:
+        store.audit.record("server.started", workers=workers)
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -81,8 +95,9 @@ def serve(config: Config, workers: int) -> None:
             raise OperatorError("The server did not start. The log above says why.")
 
 
-def _start_worker(config_path: Path) -> Application:
-    application = Application(Config.load(config_path))
+def _start_worker(config_path: Path, count: int, sockets: Path) -> Application:
+    workers = Workers(sockets, count, lambda path: _listening_at(path, application)) if count > 1 else None
+    application: Application = Application(Config.load(config_path), workers)
     # With the defaults, a few hundred open requests make the collector walk every loaded module, often.
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS_PER_COLLECTION)
@@ -90,6 +105,20 @@ def _start_worker(config_path: Path) -> Application:
     for number in (signal.SIGINT, signal.SIGTERM):
         _also_on_signal(number, application.begin_shutdown)
     return application
+
+
+@contextlib.asynccontextmanager
+async def _listening_at(path: Path, application: Application) -> AsyncIterator[None]:
+    """For the other workers. Uvicorn's own `serve` would also take over the signals."""
+    options = uvicorn.Config(application, uds=str(path), lifespan="off", log_config=None, **_HTTP_OPTIONS)
+    options.load()
+    server = uvicorn.Server(options)
+    server.lifespan = options.lifespan_class(options)
+    await server.startup()
+    try:
+        yield
+    finally:
+        await server.shutdown()
 
 
 def _also_on_signal(number: int, callback: Callable[[], None]) -> None:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from mcpweir.config import Config
 from mcpweir.restore_guard import RestoreGuard
-from mcpweir_authz.store.opening import Store, open_store
+from mcpweir_authz.store.opening import open_store
 from mcpweir_core.errors import NoDatabaseError, OperatorError
 from mcpweir_core.storage.master_key import VARIABLE, MasterKey
+from mcpweir_core.storage.store import Store
 
 
 def open_state(config: Config, *, create: bool = True) -> Store:
@@ -32,7 +33,9 @@ def open_state(config: Config, *, create: bool = True) -> Store:
         folder.mkdir(mode=0o700)
         (folder / ".gitignore").write_text("*\n")
     try:
-        store = open_store(url, master_key)
+        store = open_store(
+            url, master_key, config.audit_folder, config.settings.audit_log.rotate_at_mib << 20
+        )
     except OSError as error:
         raise OperatorError(
             f"{error.filename}: {error.strerror}. Check that its folder exists and is yours."

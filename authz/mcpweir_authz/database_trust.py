@@ -11,8 +11,8 @@ from sqlalchemy import Connection, Row
 
 from mcpweir_authz.signer import Signer
 from mcpweir_authz.store import head, revocations, signing_keys
-from mcpweir_authz.store.opening import Store
 from mcpweir_core.errors import UnavailableError
+from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens.trust import Revocation, Trust
 
 log = logging.getLogger(__name__)

@@ -47,7 +47,7 @@ def _list_as_mapping(filler: object) -> BeforeValidator:
             return value
         raise ValueError("must be a list such as [first, second], or `name: value` lines with a value each")
 
-    return BeforeValidator(convert)
+    return BeforeValidator(convert, json_schema_input_type=list[str] | dict[str, str | list[str]])
 
 
 ScopeName = Annotated[str, AfterValidator(_check_scope)]

@@ -8,12 +8,14 @@ from authlib.oidc.core.util import create_half_hash
 
 from mcpweir_authz.clients.client import Client
 from mcpweir_authz.database_trust import DatabaseTrust
-from mcpweir_authz.fleet import Server
+from mcpweir_authz.fleet import IDENTITY_SCOPES, Server
 from mcpweir_authz.settings import TokenSettings
 from mcpweir_authz.store.grants import Grant
 from mcpweir_authz.store.users import User
+from mcpweir_core.audit.writer import AuditLog
+from mcpweir_core.durations import MINUTE
 from mcpweir_core.encoding import new_id
-from mcpweir_core.tokens.access_tokens import ACCESS_JWT_TYPE, MACHINE_PREFIX
+from mcpweir_core.tokens.access_tokens import ACCESS_JWT_TYPE, MACHINE_PREFIX, Caller
 
 
 class TokenResponse(dict[str, Any]):
@@ -27,7 +29,8 @@ def user_claims(user: User, scopes: Collection[str]) -> dict[str, Any]:
 
 
 class Minter:
-    def __init__(self, trust: DatabaseTrust, settings: TokenSettings) -> None:
+    def __init__(self, trust: DatabaseTrust, settings: TokenSettings, audit: AuditLog) -> None:
+        self._audit = audit
         self._trust = trust
         self._settings = settings
 
@@ -42,6 +45,19 @@ class Minter:
     ) -> TokenResponse:
         subject = {**user_claims(user, ["profile"]), "auth_time": int(grant.auth_time), "grant_id": grant.id}
         return self._access_token(subject, grant.client_id, server, scopes, sequence)
+
+    def for_upstream(self, caller: Caller, audience: str) -> str:
+        """Names the caller to a server behind the gateway. What revokes their own token revokes it too."""
+        now = int(time.time())
+        claims = {
+            **caller.claims,
+            "aud": audience,
+            "scope": " ".join(scope for scope in caller.scopes if scope not in IDENTITY_SCOPES),
+            "iat": now,
+            "exp": max(caller.claims["exp"], now + MINUTE),
+            "jti": new_id(),
+        }
+        return self._trust.active[self._settings.algorithm].sign(ACCESS_JWT_TYPE, claims)
 
     def id_token(self, user: User, grant: Grant, client: Client, access_token: str) -> str:
         algorithm, now = client.profile.id_token_algorithm, int(time.time())
@@ -73,4 +89,13 @@ class Minter:
             "seq": sequence,
         }
         text = self._trust.active[self._settings.algorithm].sign(ACCESS_JWT_TYPE, claims)
+        self._audit.record(
+            "token.issued",
+            user=subject["sub"],
+            client=client_id,
+            server=server.name,
+            scope=scope,
+            grant=subject.get("grant_id"),
+            jti=claims["jti"],
+        )
         return TokenResponse(access_token=text, token_type="Bearer", expires_in=lifetime, scope=scope)  # nosec B106

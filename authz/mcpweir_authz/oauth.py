@@ -15,8 +15,8 @@ from mcpweir_authz.fleet import Fleet, Server
 from mcpweir_authz.forms import Form
 from mcpweir_authz.minting import Minter
 from mcpweir_authz.settings import TokenSettings
-from mcpweir_authz.store.opening import Store
 from mcpweir_authz.store.users import User
+from mcpweir_core.storage.store import Store
 
 
 @cache

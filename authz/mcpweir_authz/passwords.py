@@ -1,7 +1,6 @@
 """Password hashes, and throttled sign-in."""
 
 import asyncio
-import logging
 import secrets
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +11,11 @@ from argon2.exceptions import VerificationError
 from sqlalchemy import Connection
 
 from mcpweir_authz.store import head, sessions, users
-from mcpweir_authz.store.opening import Store
 from mcpweir_core.durations import MINUTE
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.storage import counters
 from mcpweir_core.storage.counters import Limit
-
-log = logging.getLogger(__name__)
+from mcpweir_core.storage.store import Store
 
 MIN_LENGTH = 8
 MAX_LENGTH = 1024
@@ -63,6 +60,7 @@ async def sign_in(store: Store, name: str, password: str, address: str, old_cook
         counters.give_back(connection, name_key)
         counters.reset(connection, pair_key)
         sessions.end(connection, old_cookie)
+        store.audit.record("sign_in", user=checked[0].id, name=checked[0].name, address=address)
         return sessions.start(connection, checked[0])
 
     found = await store.database.write(count_attempt)
@@ -70,9 +68,8 @@ async def sign_in(store: Store, name: str, password: str, address: str, old_cook
     is_right = await loop.run_in_executor(_hashing, _verify, found[1] if found else None, password)
     if not (found and is_right):
         # An unknown name stays out of the log: it is often a password typed in the wrong field.
-        log.warning("Failed sign-in for %s from %r", found[0].name if found else "an unknown user", address)
+        store.audit.tally("sign_in.failed", address, found[0].name if found else "")
         return None
-    log.info("%s signed in from %r", found[0].name, address)
     return await store.database.write(start_session, found)
 
 

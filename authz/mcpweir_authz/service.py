@@ -22,6 +22,7 @@ from mcpweir_authz.grants.client_credentials import MachineGrant
 from mcpweir_authz.grants.refresh_token import RefreshGrant
 from mcpweir_authz.minting import Minter
 from mcpweir_authz.oauth import OAuthServer
+from mcpweir_authz.pages.approvals import ApprovalPages
 from mcpweir_authz.pages.authorize import AuthorizePages
 from mcpweir_authz.pages.browser import Browsers
 from mcpweir_authz.pages.rendering import Renderer
@@ -29,14 +30,15 @@ from mcpweir_authz.pages.sign_in import SignInPages
 from mcpweir_authz.pages.site import build_site
 from mcpweir_authz.settings import ClientSettings, TokenSettings
 from mcpweir_authz.store import head
-from mcpweir_authz.store.opening import Store
 from mcpweir_authz.store.upkeep import keep_up
 from mcpweir_core.asgi import App
 from mcpweir_core.concurrency import in_background
 from mcpweir_core.guarded_fetch import GuardedFetcher
+from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens.access_tokens import AccessTokens
 from mcpweir_core.tokens.feed import FEED_PATH, JWKS_PATH
 from mcpweir_core.urls import parse_http_url
+from mcpweir_policies.approvals import Approvals
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ class AuthorizationService:
         tokens: TokenSettings,
         clients: ClientSettings,
         store: Store,
+        approvals: Approvals,
     ) -> None:
         url, database = parse_http_url(issuer), store.database
         self.trust = trust = DatabaseTrust(issuer, store)
@@ -60,7 +63,8 @@ class AuthorizationService:
         self._store = store
         self._key_lifetime = tokens.key_lifetime
 
-        server = OAuthServer(issuer, fleet, tokens, store, Minter(trust, tokens))
+        self.minter = Minter(trust, tokens, store.audit)
+        server = OAuthServer(issuer, fleet, tokens, store, self.minter)
         server.register_grant(MachineGrant)
         server.register_grant(RefreshGrant)
         server.register_grant(CodeGrant, [AlwaysS256()])
@@ -68,7 +72,7 @@ class AuthorizationService:
         directory = ClientDirectory(clients, database, trust, GuardedFetcher(allow_loopback=url.is_loopback))
         client_paths = ("", discovery.GRANT_PATH, discovery.REVOKE_PATH, discovery.INTROSPECT_PATH)
         audiences = frozenset(issuer + path for path in client_paths)
-        requests = ClientRequests(trust, ClientAuthenticator(directory, database, audiences))
+        requests = ClientRequests(trust, ClientAuthenticator(directory, store, audiences))
         status = TokenStatus(server, requests, self.access_tokens)
         published = discovery.Discovery(trust, fleet, clients)
 
@@ -87,7 +91,9 @@ class AuthorizationService:
         renderer, browsers = Renderer(name, url.authority), Browsers(issuer, store)
         sign_in = SignInPages(store, browsers, renderer)
         authorize = AuthorizePages(server, trust, directory, browsers, sign_in, renderer)
-        self.site = build_site(authorize, sign_in, renderer)
+        self.site = build_site(
+            authorize, sign_in, ApprovalPages(approvals, fleet, browsers, sign_in, renderer), renderer
+        )
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -21,6 +21,10 @@ class SharedCalls(Generic[T]):
             task.add_done_callback(lambda _: self._running.pop(key))
         return await asyncio.shield(task)
 
+    async def cancel(self) -> None:
+        for task in list(self._running.values()):
+            await stop(task)
+
 
 class Signal:
     """Wakes whoever waits now, and nobody who comes later."""
@@ -36,6 +40,27 @@ class Signal:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._event.wait()
+
+
+class Tasks:
+    """Work that nobody waits for, held so that it is neither collected nor left running."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def finish(self, seconds: float = 0) -> None:
+        if self._running and seconds:
+            await asyncio.wait(self._running, timeout=seconds)
+        for task in self._running:
+            task.cancel()
+        if self._running:
+            await asyncio.wait(self._running)
 
 
 async def stop(task: asyncio.Task[Any]) -> None:

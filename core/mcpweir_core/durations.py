@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, WithJsonSchema
 
 MINUTE = 60
 HOUR = 60 * MINUTE
@@ -11,11 +11,15 @@ DAY = 24 * HOUR
 _UNITS = {"": 1, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
 
 
-def _seconds(value: object) -> int:
+def seconds_in(value: object) -> int:
     match = re.fullmatch(r"([0-9]{1,9}) ?([smhd]?)", str(value).strip().lower())
     if not match:
         raise ValueError("must be a span of time, such as 30s, 5m, 8h or 7d")
     return int(match[1]) * _UNITS[match[2]]
 
 
-Seconds = Annotated[int, BeforeValidator(_seconds)]
+Seconds = Annotated[
+    int,
+    BeforeValidator(seconds_in),
+    WithJsonSchema({"type": ["string", "integer"], "examples": ["30s", "5m"]}),
+]

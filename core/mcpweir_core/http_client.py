@@ -5,7 +5,7 @@ import aiohttp
 from mcpweir_core.asgi import BodyTooLargeError
 
 
-def new_session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+def new_session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
     """No cookies, since callers share a session, and no compression, since sizes are limited."""
     return aiohttp.ClientSession(
         connector=connector,

@@ -14,6 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scanner import Scanner
 
+from mcpweir_core.encoding import digest
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.strict_json import MAX_DEPTH
 
@@ -67,16 +68,23 @@ class _Scanner(Scanner):
         return MarkedYAMLError(note=advice, problem_mark=self.reader.get_mark())
 
 
+def read_limited_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise OperatorError(f"{path}: cannot be read: {error.strerror}.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise OperatorError(f"{path}: exceeds the limit of 64 MiB.")
+    return content
+
+
 class YamlFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, reads_numbers: bool = False) -> None:
+        """Without `reads_numbers`, only plain integers are numbers, so that 0123 or 12e3 stays as typed."""
         self.path = path
-        try:
-            with path.open("rb") as stream:
-                content = stream.read(MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise OperatorError(f"{path}: cannot be read: {error.strerror}.") from None
-        if len(content) > MAX_FILE_BYTES:
-            raise OperatorError(f"{path}: exceeds the limit of 64 MiB.")
+        self._kept_as_typed = (":timestamp", ":value") + (() if reads_numbers else (":int", ":float"))
+        content = read_limited_file(path)
         yaml = YAML(typ="safe", pure=True)
         yaml.Scanner = _Scanner
         try:
@@ -92,6 +100,11 @@ class YamlFile:
             raise OperatorError(f"{path}: is nested too deeply, or an alias holds itself.") from None
         except (YAMLError, ValueError, TypeError, LookupError, AssertionError):
             raise OperatorError(f"{path}: is not YAML text. Save it as UTF-8.") from None
+
+    @property
+    def digest(self) -> str:
+        """Of what the file says, whatever its comments and layout."""
+        return digest(ascii(self._data))
 
     def parse(self, model: type[Model], expand: Callable[[str], str] = str) -> Model:
         """`expand` rewrites each string value first, and raises ValueError to refuse one."""
@@ -139,7 +152,7 @@ class YamlFile:
         def size(node: Node) -> int:
             if id(node) not in sizes:
                 _check_keys(node)
-                _keep_as_typed(node)
+                _keep_as_typed(node, self._kept_as_typed)
                 sizes[id(node)] = 1 + sum(size(child) for child in _children(node))
             return sizes[id(node)]
 
@@ -159,10 +172,8 @@ def _check_keys(node: Node) -> None:
         seen.add(key.value)
 
 
-def _keep_as_typed(node: Node) -> None:
-    """A key of 0123 or 12e3 must not become 123 or 12000.0."""
-    is_rewritten = str(node.tag).endswith((":int", ":float", ":timestamp", ":value"))
-    if is_rewritten and not re.fullmatch(r"0|[1-9][0-9]{0,17}", node.value):
+def _keep_as_typed(node: Node, tags: tuple[str, ...]) -> None:
+    if str(node.tag).endswith(tags) and not re.fullmatch(r"0|[1-9][0-9]{0,17}", node.value):
         node.tag = "tag:yaml.org,2002:str"
 
 

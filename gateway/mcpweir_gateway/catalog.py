@@ -1,82 +1,87 @@
-"""The tools that a server lists. Only these can be called, so no other spelling of a name reaches it."""
+"""What a server lists. Only listed tools can be called, so no other spelling of a name reaches it."""
 
 import asyncio
-import contextlib
 import time
-from typing import Any
 
+from mcpweir_core.client.connection import Connection, Route, ServerError
 from mcpweir_core.concurrency import SharedCalls
-from mcpweir_core.wire.messages import META_CAPABILITIES, META_VERSION, PROTOCOL_VERSION, Json, RpcRequest
-from mcpweir_gateway.tool_schema import ToolSchema
-from mcpweir_gateway.upstream import Upstream
+from mcpweir_core.wire import eras
+from mcpweir_core.wire.messages import METHOD_NOT_FOUND, Json, member, new_request
+from mcpweir_policies.definitions import Definition, named_entries
+
+# Some servers list more to a client that can do more. Roots are left out on purpose: see `StdioUpstream`.
+EVERY_CAPABILITY: Json = eras.with_tasks(
+    {
+        "elicitation": {"form": {}, "url": {}},
+        "sampling": {},
+        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}},
+    }
+)
 
 _FRESH_SECONDS = 10
-_RETRY_UNKNOWN_SECONDS = 1
+_WATCHFUL_SECONDS = 1
+_WATCHFUL_SHARE = 0.05  # of the time, at most, goes to listing a pinned server
 _LISTING_SECONDS = 30
 _MAX_PAGES = 200
-_META = {META_VERSION: PROTOCOL_VERSION, META_CAPABILITIES: {}}
-_HEADERS = {"MCP-Protocol-Version": PROTOCOL_VERSION, "Mcp-Method": "tools/list"}
 
 
 class Catalog:
-    def __init__(self, upstream: Upstream) -> None:
-        self._upstream = upstream
-        self._definitions: dict[str, object] = {}
-        self._schemas: dict[str, ToolSchema] = {}
+    def __init__(self, connection: Connection, kind: str) -> None:
+        self._connection = connection
+        self._kind = kind
+        self._definitions: dict[str, Definition | None] = {}
         self._listed_at = float("-inf")
+        self._listing_took = 0.0
+        self._changes_seen = 0
         self._listing: SharedCalls[None] = SharedCalls()
 
-    async def schema_of(self, name: str) -> ToolSchema | None:
-        age = time.monotonic() - self._listed_at
-        if age > (_FRESH_SECONDS if name in self._definitions else _RETRY_UNKNOWN_SECONDS):
-            await self._listing.run("tools", self._refresh)
-        if name in self._definitions and name not in self._schemas:
-            self._schemas[name] = ToolSchema(self._definitions[name])
-        return self._schemas.get(name)
+    async def find(self, name: str, *, is_pinned: bool) -> Definition | None:
+        if is_pinned:
+            fresh_for = min(_WATCHFUL_SECONDS, self._listing_took / _WATCHFUL_SHARE)
+        else:
+            fresh_for = _FRESH_SECONDS if name in self._definitions else _WATCHFUL_SECONDS
+        if (
+            time.monotonic() - self._listed_at > fresh_for
+            or self._changes_seen != self._connection.list_changes
+        ):
+            await self._listing.run("", self._refresh)
+        return self._definitions.get(name)
 
-    def notice(self, tools: list[Json]) -> None:
+    def notice(self, shown: list[Json]) -> None:
         """A client has just been shown these, so its next call must be judged by the same definitions."""
-        if any(self._definitions.get(tool["name"]) != tool.get("inputSchema") for tool in tools):
+        if any(getattr(self._definitions.get(each["name"]), "listed", None) != each for each in shown):
             self._listed_at = float("-inf")
 
     async def _refresh(self) -> None:
-        try:
-            async with asyncio.timeout(_LISTING_SECONDS):
-                definitions = await self._list()
-        except TimeoutError:
-            raise self._upstream.failure("did not list its tools in time", 504) from None
-        self._schemas = {
-            name: schema
-            for name, schema in self._schemas.items()
-            if name in definitions and definitions[name] == self._definitions[name]
-        }
-        self._definitions, self._listed_at = definitions, time.monotonic()
-
-    async def _list(self) -> dict[str, object]:
-        definitions: dict[str, object] = {}
-        params: Json = {"_meta": _META}
-        for _ in range(_MAX_PAGES):
-            page = await self._page(params)
-            for tool in named_entries(page.get("tools"), "name"):
-                # Two definitions of one name leave no way to know which one runs.
-                known = definitions.setdefault(tool["name"], tool.get("inputSchema"))
-                definitions[tool["name"]] = known if known == tool.get("inputSchema") else None
-            if page.get("nextCursor") is None:
-                return definitions
-            params = {"_meta": _META, "cursor": page["nextCursor"]}
-        raise self._upstream.failure(f"lists its tools in more than {_MAX_PAGES} pages")
-
-    async def _page(self, params: Json) -> Json:
-        exchange = self._upstream.exchange(RpcRequest("mcpweir-catalog", "tools/list", params), _HEADERS)
-        async with contextlib.aclosing(exchange) as parts:
-            async for part in parts:
-                if part.message and "result" in part.message:
-                    return dict(part.message["result"])
-        raise self._upstream.failure(f"does not list its tools over MCP {PROTOCOL_VERSION}")
+        started_at, changes = time.monotonic(), self._connection.list_changes
+        definitions: dict[str, Definition | None] = {}
+        for listed in await list_all(self._connection, self._kind):
+            # Two definitions of one name leave no way to know which one runs.
+            first = definitions.setdefault(listed["name"], Definition(listed))
+            if first and first.listed != listed:
+                definitions[listed["name"]] = None
+        self._definitions, self._changes_seen, self._listed_at = definitions, changes, time.monotonic()
+        self._listing_took = self._listed_at - started_at
 
 
-def named_entries(entries: Any, key: str) -> list[Json]:
-    """The entries of a list result that can be judged. Anything else is left out."""
-    if not isinstance(entries, list):
-        return []
-    return [entry for entry in entries if isinstance(entry, dict) and isinstance(entry.get(key), str)]
+async def list_all(connection: Connection, kind: str) -> list[Json]:
+    entries: list[Json] = []
+    cursor: Json = {}
+    try:
+        async with asyncio.timeout(_LISTING_SECONDS):
+            for _ in range(_MAX_PAGES):
+                reply = await connection.request(
+                    new_request(f"{kind}/list", EVERY_CAPABILITY, **cursor), Route()
+                )
+                if member(reply.message, "error").get("code") == METHOD_NOT_FOUND and not cursor:
+                    return []
+                if "result" not in reply.message:
+                    raise ServerError(f"refused to list its {kind}")
+                page = reply.message["result"]
+                entries += named_entries(page.get(kind), "name")
+                if page.get("nextCursor") is None or page["nextCursor"] == cursor.get("cursor"):
+                    return entries
+                cursor = {"cursor": page["nextCursor"]}
+    except TimeoutError:
+        raise ServerError(f"did not list its {kind} in time", 504) from None
+    raise ServerError(f"lists its {kind} in more than {_MAX_PAGES} pages")

@@ -1,135 +1,177 @@
 """The one place where a request is judged. A method that is not named here is never forwarded."""
 
-import logging
+from mcpweir_core.asgi import Headers
+from mcpweir_core.client.connection import SessionLostError
+from mcpweir_core.wire import eras, messages
+from mcpweir_core.wire.messages import INVALID_PARAMS, Json, RpcError, RpcRequest
+from mcpweir_gateway import seals
+from mcpweir_gateway.admission import Admission
+from mcpweir_gateway.client import Client
+from mcpweir_gateway.inbound import exact_keys, rebuilt_mirrors, string, strings
+from mcpweir_gateway.outbound import LISTS
+from mcpweir_gateway.passage import Call, Passage
+from mcpweir_gateway.refusals import unknown
+from mcpweir_gateway.services import Services
+from mcpweir_gateway.upstream import Upstream
+from mcpweir_policies.decisions import Decision, Target
+from mcpweir_policies.definitions import Definition
+from mcpweir_policies.engine import MAX_NAME_LENGTH
+from mcpweir_policies.patterns import Kind
 
-from mcpweir_core import asgi
-from mcpweir_core.text import visible
-from mcpweir_core.tokens.access_tokens import Caller
-from mcpweir_core.wire.messages import (
-    INVALID_PARAMS,
-    META_CAPABILITIES,
-    METHOD_NOT_FOUND,
-    Json,
-    RpcError,
-    RpcRequest,
+MAX_SUBSCRIPTIONS = 1000
+MAX_SUBSCRIPTION_TEXT = 64 * 1024
+
+_PARAMS = frozenset(
+    {
+        *("_meta", "name", "uri", "arguments", "inputResponses", "requestState", "cursor"),
+        *("ref", "argument", "context", "notifications", "taskId", "task"),
+    }
 )
-from mcpweir_gateway.argument_reading import InvalidArgumentsError
-from mcpweir_gateway.catalog import Catalog
-from mcpweir_gateway.inbound import exact_keys, string
-from mcpweir_gateway.outbound import LISTS, hide_tasks
-from mcpweir_policies.engine import MAX_NAME_LENGTH, Decision, Policy, Target
-from mcpweir_policies.rules import Kind
-
-log = logging.getLogger(__name__)
-
-_NOUNS = {"tools": "tool", "resources": "resource", "prompts": "prompt"}
-_MAX_SUBSCRIPTIONS = 1000
-_MAX_SUBSCRIPTION_TEXT = 64 * 1024
+_META = frozenset(
+    {
+        *(messages.META_VERSION, messages.META_CAPABILITIES, messages.META_CLIENT, messages.META_LOG_LEVEL),
+        *(messages.META_RELATED_TASK, "progressToken"),
+    }
+)
 _PLAIN_META_KEYS = frozenset({"progressToken", "traceparent", "tracestate", "baggage"})
-
-
-class RefusedCallError(Exception):
-    """Answered as an `isError` result, which the model can read and adapt to."""
+_ASKING_METHODS = ("tools/call", "prompts/get", "resources/read")
+_NOT_LISTED = Decision("deny", (), "The server does not list it.")
+_NOT_PINNED = Decision("deny", (), "It is new or has changed since it was pinned.")
 
 
 class Checkpoint:
-    def __init__(self, server: str, policy: Policy, catalog: Catalog) -> None:
-        self._server = server
-        self._policy = policy
-        self._catalog = catalog
+    def __init__(self, upstream: Upstream, services: Services) -> None:
+        self._upstream = upstream
+        self._server = upstream.name
+        self._store = services.store
+        self._in_force = services.in_force
+        self._admission = Admission(services)
 
-    async def admit(self, caller: Caller, request: RpcRequest, headers: asgi.Headers) -> dict[str, str]:
-        """Raise, or return further headers to send. The request may be narrowed in place."""
-        params = request.params
-        # Frameworks take orders from other plain keys. FastMCP's can pick another version of a tool.
-        params["_meta"] = {
-            key: value for key, value in params["_meta"].items() if "/" in key or key in _PLAIN_META_KEYS
-        }
-        hide_tasks(params["_meta"][META_CAPABILITIES])
+    async def admit(self, client: Client, request: RpcRequest, headers: Headers) -> Passage:
+        request = request._replace(params=(params := _plain_params(request)))
         match request.method:
             case "tools/call":
-                return await self._call_tool(caller, params, headers)
+                call = await self._call(client, request, "tools", string(params, "name"), _arguments(params))
+                schema = call.definition.schema if call.definition else None
+                mirrors = schema and rebuilt_mirrors(
+                    schema, call.arguments, headers, required=not client.session
+                )
+                passage = await self._admission.admit(call, request)
+                passage.headers = mirrors or {}
+                return passage
             case "prompts/get":
-                self._get(caller, "prompts", string(params, "name"), _text_arguments(params))
+                call = await self._call(client, request, "prompts", string(params, "name"), _texts(params))
+                return await self._admission.admit(call, request)
             case "resources/read":
-                self._get(caller, "resources", string(params, "uri"), {})
+                call = await self._call(client, request, "resources", string(params, "uri"), {})
+                return await self._admission.admit(call, request)
             case "completion/complete":
-                self._complete(caller, params)
+                await self._complete(client, request)
             case "subscriptions/listen":
-                self._listen(caller, params)
+                return await self._listen(client, request)
+            case "tasks/get" | "tasks/update" | "tasks/cancel":
+                tasks = await self._tasks(client, request, [string(params, "taskId")])
+                if not tasks:
+                    raise RpcError(INVALID_PARAMS, "Unknown task.")
+                (params["taskId"],) = tasks
+                return Passage(request, tasks=tasks)
             case method if method != "server/discover" and method not in LISTS:
-                raise RpcError(METHOD_NOT_FOUND, "Method not found.", status=404)
-        return {}
+                raise RpcError(messages.METHOD_NOT_FOUND, "Method not found.", status=404)
+        return Passage(request)
 
-    async def _call_tool(self, caller: Caller, params: Json, headers: asgi.Headers) -> dict[str, str]:
-        target, arguments = self._visible(caller, "tools", params["name"]), _arguments(params)
-        schema = await self._catalog.schema_of(target.name)
-        if schema is None:
-            raise _unknown(target)
-        mirrored = schema.checked_headers(arguments, headers)
+    async def _call(
+        self, client: Client, request: RpcRequest, kind: Kind, name: str, arguments: Json
+    ) -> Call:
+        """The call, if what it names is visible to the caller."""
+        call = Call(client, Target(self._server, kind, name), arguments)
+        pins = None if kind == "resources" else self._in_force.lock.pins_of(self._server)
+        policy = self._in_force.policy
+        # What could never be allowed is refused without waking the server.
+        possible_hints = pins.all_hints_of(kind, name) if pins else [call.target.hints]
+        if not any(
+            policy.could_allow(client.caller, call.target._replace(hints=each)) for each in possible_hints
+        ):
+            call.target = call.target._replace(hints=next(iter(possible_hints), call.target.hints))
+            await self._admission.hide(call, None if possible_hints else _NOT_PINNED)
+            raise unknown(call.target)
+        if kind == "tools" or pins:
+            call.definition = await self._definition(client, request, kind, name, is_pinned=pins is not None)
+            hints = pins.hints_of(kind, call.definition) if pins and call.definition else call.target.hints
+            if hints is None or call.definition is None:
+                await self._admission.hide(call, _NOT_PINNED if call.definition else _NOT_LISTED)
+                raise unknown(call.target)
+            call.target = call.target._replace(hints=hints)
+        return call
+
+    async def _definition(
+        self, client: Client, request: RpcRequest, kind: Kind, name: str, *, is_pinned: bool
+    ) -> Definition | None:
+        link = await self._upstream.link(client, request.capabilities)
         try:
-            schema.validate(arguments)
-            readings = schema.readings(arguments) if self._policy.reads_arguments(target) else [arguments]
-        except InvalidArgumentsError as error:
-            raise RefusedCallError(f"Invalid arguments: {error}") from None
-        for reading in readings:
-            if refusal := self._refusal(caller, target, reading):
-                raise RefusedCallError(refusal)
-        return mirrored
+            return await link.catalogs[kind].find(name, is_pinned=is_pinned)
+        except SessionLostError:
+            link = await self._upstream.link(client, request.capabilities)
+            return await link.catalogs[kind].find(name, is_pinned=is_pinned)
 
-    def _get(self, caller: Caller, kind: Kind, name: str, arguments: Json) -> None:
-        target = Target(self._server, kind, name)
-        if refusal := self._refusal(caller, target, arguments):
-            is_listed = self._policy.could_allow(caller, target)
-            raise RpcError(INVALID_PARAMS, refusal) if is_listed else _unknown(target)
-
-    def _complete(self, caller: Caller, params: Json) -> None:
+    async def _complete(self, client: Client, request: RpcRequest) -> None:
+        params = request.params
         reference = exact_keys(params.get("ref"), ("type", "name", "uri"), "ref")
         if reference.keys() >= {"name", "uri"}:
             raise RpcError(INVALID_PARAMS, "'ref' must have a name or a uri, not both.")
         if reference.get("type") == "ref/prompt":
-            self._visible(caller, "prompts", string(reference, "name"))
+            call = await self._call(client, request, "prompts", string(reference, "name"), {})
         elif reference.get("type") == "ref/resource":
-            self._visible(caller, "resources", string(reference, "uri"))
+            call = await self._call(client, request, "resources", string(reference, "uri"), {})
             string(exact_keys(params.get("argument"), ("name", "value"), "argument"), "name")
-            chosen = _text_arguments(exact_keys(params.get("context") or {}, ("arguments",), "context"))
+            chosen = _texts(exact_keys(params.get("context") or {}, ("arguments",), "context"))
             if sum(map(len, chosen.values())) * reference["uri"].count("{") > MAX_NAME_LENGTH:
                 raise RpcError(
                     INVALID_PARAMS, f"The URI would exceed the limit of {MAX_NAME_LENGTH} characters."
                 )
         else:
             raise RpcError(INVALID_PARAMS, "'ref' must be of type ref/prompt or ref/resource.")
+        self._admission.admit_completion(call)
 
-    def _listen(self, caller: Caller, params: Json) -> None:
-        wanted = exact_keys(params.get("notifications"), ("resourceSubscriptions",), "notifications")
-        uris = wanted.get("resourceSubscriptions")
-        if uris is None:
-            return
-        if not (isinstance(uris, list) and all(isinstance(uri, str) for uri in uris)):
-            raise RpcError(INVALID_PARAMS, "'resourceSubscriptions' must be a list of strings.")
-        if len(uris) > _MAX_SUBSCRIPTIONS or sum(map(len, uris)) > _MAX_SUBSCRIPTION_TEXT:
-            raise RpcError(
-                INVALID_PARAMS, "'resourceSubscriptions' exceeds the limit of 1,000 URIs or 64 KiB."
-            )
-        # The server's acknowledgement tells the client which ones are left.
-        wanted["resourceSubscriptions"] = [
-            uri for uri in uris if self._policy.may_read(caller, self._server, uri)
-        ]
+    async def _listen(self, client: Client, request: RpcRequest) -> Passage:
+        """The server's acknowledgement tells the client what is left of its filter."""
+        known = ("resourceSubscriptions", "taskIds", *eras.LIST_CHANGES)
+        asked = exact_keys(request.params.get("notifications"), known, "notifications")
+        wanted = request.params["notifications"] = {
+            key: asked[key] for key in known if asked.get(key) is not None
+        }
+        passage = Passage(request)
+        if "resourceSubscriptions" in wanted:
+            uris = strings(wanted, "resourceSubscriptions", MAX_SUBSCRIPTIONS, MAX_SUBSCRIPTION_TEXT)
+            wanted["resourceSubscriptions"] = self._admission.admit_subscriptions(client, self._server, uris)
+        if "taskIds" in wanted:
+            task_ids = strings(wanted, "taskIds", MAX_SUBSCRIPTIONS, 4 * MAX_SUBSCRIPTION_TEXT)
+            passage.tasks = await self._tasks(client, request, task_ids)
+            wanted["taskIds"] = list(passage.tasks)
+        return passage
 
-    def _visible(self, caller: Caller, kind: Kind, name: str) -> Target:
-        """What lists hide from this caller is answered as if it did not exist."""
-        target = Target(self._server, kind, name)
-        if not self._policy.could_allow(caller, target):
-            _log_refusal(caller, target, self._policy.decide(caller, target, {}))
-            raise _unknown(target)
-        return target
+    async def _tasks(self, client: Client, request: RpcRequest, task_ids: list[str]) -> dict[str, Target]:
+        """Those that are the caller's own, and whose tool they may still use."""
+        if not eras.has_tasks(request.capabilities):
+            required = {"requiredCapabilities": eras.with_tasks({})}
+            raise RpcError(messages.MISSING_CAPABILITY, "Declare the Tasks extension.", data=required)
+        tasks = {}
+        for task_id in task_ids:
+            if opened := seals.open_task_id(self._store, client, self._server, task_id):
+                tasks[opened[1]] = (await self._call(client, request, "tools", opened[0], {})).target
+        return tasks
 
-    def _refusal(self, caller: Caller, target: Target, arguments: Json) -> str | None:
-        decision = self._policy.decide(caller, target, arguments)
-        if decision.allowed:
-            return None
-        _log_refusal(caller, target, decision)
-        return f"Refused by policy{f' rule {decision.rule!r}' if decision.rule else ''}: {decision.reason}"
+
+def _plain_params(request: RpcRequest) -> Json:
+    params = exact_keys(request.params, _PARAMS, "params")
+    # Frameworks take orders from other plain keys. FastMCP's can pick another version of a tool.
+    meta = {
+        key: value
+        for key, value in exact_keys(params["_meta"], _META, "_meta").items()
+        if ("/" in key or key in _PLAIN_META_KEYS) and key != messages.META_RELATED_TASK
+    }
+    if "requestState" in params and (params["requestState"] is None or request.method not in _ASKING_METHODS):
+        params = messages.without(params, "requestState")
+    return params | {"_meta": meta}
 
 
 def _arguments(params: Json) -> Json:
@@ -137,7 +179,7 @@ def _arguments(params: Json) -> Json:
     return {} if arguments is None else exact_keys(arguments, (), "arguments")
 
 
-def _text_arguments(params: Json) -> Json:
+def _texts(params: Json) -> Json:
     """No schema says which spelling counts, so there must be only one."""
     arguments = _arguments(params)
     if len({key.casefold() for key in arguments}) < len(arguments):
@@ -145,14 +187,3 @@ def _text_arguments(params: Json) -> Json:
     if not all(isinstance(value, str) for value in arguments.values()):
         raise RpcError(INVALID_PARAMS, "The values in 'arguments' must be strings.")
     return arguments
-
-
-def _unknown(target: Target) -> RpcError:
-    return RpcError(INVALID_PARAMS, f"Unknown {_NOUNS[target.kind]}: {visible(target.name, 200)}")
-
-
-def _log_refusal(caller: Caller, target: Target, decision: Decision) -> None:
-    # A URI carries values, as arguments do, so it stays out of the log.
-    name = "" if target.kind == "resources" else f" {visible(target.name, 100)!r}"
-    noun = _NOUNS[target.kind]
-    log.info("Refused %s%s on %s to %s, rule %r", noun, name, target.server, caller.name, decision.rule)

@@ -1,4 +1,4 @@
-"""Read a client's HTTP request as one MCP request, or refuse it."""
+"""Read a client's HTTP request as one MCP message, or refuse it."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from mcpweir_core import asgi
 from mcpweir_core.wire import messages, mirrored_headers
 from mcpweir_core.wire.messages import (
+    LEGACY_VERSIONS,
     META_CAPABILITIES,
     META_VERSION,
     PROTOCOL_VERSION,
@@ -13,58 +14,71 @@ from mcpweir_core.wire.messages import (
     RpcError,
     RpcRequest,
 )
+from mcpweir_policies.tool_schema import ToolSchema
 
-_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
-_PARAMS = frozenset(
-    {
-        *("_meta", "name", "uri", "arguments", "inputResponses", "requestState", "cursor"),
-        *("ref", "argument", "context", "notifications"),
-    }
-)
-_META = frozenset({META_VERSION, META_CAPABILITIES, "progressToken"})
+SUPPORTED_VERSIONS = [PROTOCOL_VERSION, *LEGACY_VERSIONS]
+
+_MODERN_HEADER = PROTOCOL_VERSION.encode()
 
 
-async def read_request(headers: asgi.Headers, receive: asgi.Receive) -> RpcRequest:
+async def read_body(headers: asgi.Headers, receive: asgi.Receive) -> bytes:
     if not asgi.has_media_type(headers, b"application/json"):
         raise RpcError(messages.INVALID_REQUEST, "Send uncompressed application/json in UTF-8.", status=415)
     try:
-        body = await asgi.read_body(headers, receive, messages.MAX_REQUEST_BYTES)
+        return await asgi.read_body(headers, receive, messages.MAX_REQUEST_BYTES)
     except asgi.BodyTooLargeError:
         raise RpcError(
             messages.INVALID_REQUEST, "The request exceeds the limit of 4 MiB.", status=413
         ) from None
-    return messages.parse_request(body)
 
 
-def checked_headers(request: RpcRequest, headers: asgi.Headers) -> dict[str, str]:
-    """Check the version and the mirrored headers, and build those headers anew from the body."""
-    meta = request.params.get("_meta")
-    version = meta.get(META_VERSION) if isinstance(meta, dict) else None
-    announced = headers.get(b"mcp-protocol-version", b"").decode("latin-1")
-    if version is None and announced != PROTOCOL_VERSION:
-        raise _unsupported(request.params.get("protocolVersion") or announced)
-    exact_keys(request.params, _PARAMS, "params")
-    if not isinstance(version, str) or not isinstance(
-        exact_keys(meta, _META, "_meta").get(META_CAPABILITIES), dict
-    ):
+def is_legacy(headers: asgi.Headers, message: Json) -> bool:
+    announced = headers.get(b"mcp-protocol-version")
+    if announced == _MODERN_HEADER or META_VERSION in messages.member(message, "params", "_meta"):
+        return False
+    version = LEGACY_VERSIONS[0] if announced is None else announced.decode("latin-1")
+    if version not in LEGACY_VERSIONS and message.get("method") != "initialize":
+        raise _unsupported(version)
+    return True
+
+
+def check_envelope(request: RpcRequest, headers: asgi.Headers) -> None:
+    """What 2026-07-28 asks of every request."""
+    if request.id is None:
+        raise RpcError(messages.INVALID_REQUEST, "A request needs an id. Notifications are not forwarded.")
+    meta = messages.member(request.params, "_meta")
+    version = meta.get(META_VERSION)
+    if not isinstance(version, str) or not isinstance(meta.get(META_CAPABILITIES), dict):
         raise RpcError(messages.INVALID_PARAMS, f"'_meta' needs {META_VERSION} and {META_CAPABILITIES}.")
-
-    mirrored = {"MCP-Protocol-Version": version, "Mcp-Method": request.method}
-    for header, value in mirrored.items():
-        if headers.get(header.lower().encode()) != value.encode():
-            raise header_mismatch(header)
+    if headers.get(b"mcp-protocol-version") != version.encode():
+        raise _mismatch("MCP-Protocol-Version")
     if version != PROTOCOL_VERSION:
         raise _unsupported(version)
-    if request.method in _NAMED_BY:
-        name = string(request.params, _NAMED_BY[request.method])
-        if not mirrored_headers.matches(headers.get(b"mcp-name", b"\xff"), name):
-            raise header_mismatch("Mcp-Name")
-        mirrored["Mcp-Name"] = mirrored_headers.encode(name)
-    return mirrored
+    check_mirrors(request, headers, required=True)
 
 
-def header_mismatch(header: str) -> RpcError:
-    return RpcError(messages.HEADER_MISMATCH, f"The {header} header is missing or does not match the body.")
+def check_mirrors(request: RpcRequest, headers: asgi.Headers, *, required: bool) -> None:
+    """An older client need not send these headers, but one that does must not mislead a proxy with them."""
+    method = headers.get(b"mcp-method")
+    if method != request.method.encode() and (required or method is not None):
+        raise _mismatch("Mcp-Method")
+    if key := mirrored_headers.NAMED_BY.get(request.method):
+        _check_mirror("Mcp-Name", headers.get(b"mcp-name"), string(request.params, key), required)
+
+
+def rebuilt_mirrors(
+    schema: ToolSchema, arguments: Json, headers: asgi.Headers, *, required: bool
+) -> dict[str, str]:
+    """Mcp-Param-* headers, built anew from the body. Any other would reach the server unjudged."""
+    rebuilt = {}
+    for header, value in schema.mirrored_values(arguments):
+        sent = headers.get(header.lower().encode())
+        if isinstance(value, str | int | float):
+            _check_mirror(header, sent, value, required)
+            rebuilt[header] = mirrored_headers.encode(value)
+        elif sent is not None:
+            raise _mismatch(header)
+    return rebuilt
 
 
 def exact_keys(value: Any, known: Collection[str], what: str) -> Json:
@@ -83,9 +97,30 @@ def string(value: Json, key: str) -> str:
     return text
 
 
-def _unsupported(requested: object) -> RpcError:
+def strings(value: Json, key: str, limit: int, total_length: int) -> list[str]:
+    texts = value.get(key)
+    if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+        raise RpcError(messages.INVALID_PARAMS, f"'{key}' must be a list of strings.")
+    if len(texts) > limit or sum(map(len, texts)) > total_length:
+        raise RpcError(
+            messages.INVALID_PARAMS,
+            f"'{key}' exceeds the limit of {limit:,} entries or {total_length >> 10} KiB.",
+        )
+    return texts
+
+
+def _check_mirror(header: str, sent: bytes | None, value: mirrored_headers.Mirrored, required: bool) -> None:
+    if required if sent is None else not mirrored_headers.matches(sent, value):
+        raise _mismatch(header)
+
+
+def _mismatch(header: str) -> RpcError:
+    return RpcError(messages.HEADER_MISMATCH, f"The {header} header is missing or does not match the body.")
+
+
+def _unsupported(requested: str) -> RpcError:
     return RpcError(
         messages.UNSUPPORTED_PROTOCOL_VERSION,
-        f"Unsupported protocol version. This gateway speaks MCP {PROTOCOL_VERSION}.",
-        data={"supported": [PROTOCOL_VERSION], "requested": str(requested)[:40]},
+        f"Unsupported protocol version. Use {PROTOCOL_VERSION}, or `initialize` for an earlier one.",
+        data={"supported": SUPPORTED_VERSIONS, "requested": requested[:40]},
     )

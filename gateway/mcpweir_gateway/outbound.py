@@ -1,15 +1,26 @@
-"""What a caller gets to see of a server's messages."""
+"""What a caller gets to see of a server's messages, and what the gateway learns from them."""
 
-import json
+import contextlib
 import re
+import time
 from typing import Any
 
-from mcpweir_core.tokens.access_tokens import Caller
-from mcpweir_core.wire.messages import PROTOCOL_VERSION, Json, RpcRequest
-from mcpweir_gateway.catalog import Catalog, named_entries
-from mcpweir_gateway.upstream import Part
-from mcpweir_policies.engine import Policy, Target
-from mcpweir_policies.rules import Kind
+from mcpweir_core import strict_json
+from mcpweir_core.client.connection import Reply, ServerError
+from mcpweir_core.durations import HOUR
+from mcpweir_core.encoding import new_id
+from mcpweir_core.errors import UnavailableError
+from mcpweir_core.wire import eras
+from mcpweir_core.wire.messages import INVALID_PARAMS, Json, member
+from mcpweir_gateway import seals
+from mcpweir_gateway.client import Client
+from mcpweir_gateway.inbound import SUPPORTED_VERSIONS
+from mcpweir_gateway.passage import Call, Passage
+from mcpweir_gateway.services import Services
+from mcpweir_gateway.upstream import Upstream
+from mcpweir_policies.decisions import Hints, Target
+from mcpweir_policies.definitions import Definition, named_entries
+from mcpweir_policies.patterns import Kind
 
 # Method: the result's list, the kind of its entries, and the key that names one.
 LISTS: dict[str, tuple[str, Kind, str]] = {
@@ -19,74 +30,153 @@ LISTS: dict[str, tuple[str, Kind, str]] = {
     "resources/templates/list": ("resourceTemplates", "resources", "uriTemplate"),
 }
 _VARIABLE = re.compile(r"\{[+#]?([\w.%-]+)\*?\}")
-
-
-def hide_tasks(capabilities: Any) -> None:
-    """The methods of the Tasks extension are refused, so neither side may count on them."""
-    if isinstance(capabilities, dict) and isinstance(capabilities.get("extensions"), dict):
-        capabilities["extensions"].pop("io.modelcontextprotocol/tasks", None)
+_SERVER_STATE_SECONDS = HOUR
+_LEGACY_RESOURCE_NOT_FOUND = -32002
 
 
 class Outbound:
-    def __init__(self, server: str, policy: Policy, catalog: Catalog) -> None:
-        self._server = server
-        self._policy = policy
-        self._catalog = catalog
+    def __init__(self, upstream: Upstream, services: Services) -> None:
+        self._upstream = upstream
+        self._server = upstream.name
+        self._store = services.store
+        self._in_force = services.in_force
 
-    def encode(self, caller: Caller, request: RpcRequest, part: Part) -> bytes | None:
+    async def notification(self, client: Client, passage: Passage, message: Json) -> Json | None:
         """The message as the caller may have it, or None if it is not for them."""
-        message = part.message
-        if message is None:
-            return None
-        if message.get("method") == "notifications/resources/updated":
-            uri = message.get("params", {}).get("uri")
-            if not (isinstance(uri, str) and self._policy.may_read(caller, self._server, uri)):
+        method, params = message["method"], member(message, "params")
+        if method == eras.RESOURCE_UPDATED:
+            uri = params.get("uri")
+            is_readable = isinstance(uri, str) and self._in_force.policy.may_read(
+                client.caller, self._server, uri
+            )
+            return message if is_readable else None
+        if method.startswith("notifications/tasks"):
+            if (target := passage.tasks.get(str(params.get("taskId")))) is None:
                 return None
-        if "result" in message and request.method != "tools/call":
-            self._narrow(caller, request, message["result"])
-            return json.dumps(message, separators=(",", ":")).encode()
-        return part.raw
+            await self._task(client, target, params, params["taskId"])
+        elif method == eras.ACKNOWLEDGED and "taskIds" in (honoured := member(params, "notifications")):
+            agreed = honoured["taskIds"] if isinstance(honoured["taskIds"], list) else []
+            honoured["taskIds"] = [
+                seals.task_id_for(self._store, client, self._server, target.name, own_id)
+                for own_id, target in passage.tasks.items()
+                if own_id in agreed
+            ]
+        return message
 
-    def _narrow(self, caller: Caller, request: RpcRequest, result: Json) -> None:
+    async def reply(self, client: Client, passage: Passage, reply: Reply) -> Reply:
+        request, call, result = passage.request, passage.call, reply.message.get("result")
+        if result is None:
+            if reply.message["error"].get("code") != _LEGACY_RESOURCE_NOT_FOUND or client.session or not call:
+                return reply
+            reply.message["error"]["code"] = INVALID_PARAMS
+            return reply._replace(raw=None)
+        result_type = result.get("resultType")
+        if call and result_type == "input_required":
+            self._wrap_state(passage, call, result)
+        elif call and result_type == "task" and request.method == "tools/call":
+            await self._task(client, call.target, result, result.get("taskId"))
+        elif call and request.method == "tools/call":
+            if passage.sources:
+                await self._learn(passage, call, result)
+            return reply
+        elif request.method == "tasks/get":
+            ((own_id, target),) = passage.tasks.items()
+            await self._task(client, target, result, own_id)
+        await self._narrow(client, passage, result)
+        return reply._replace(raw=None)
+
+    def _wrap_state(self, passage: Passage, call: Call, result: Json) -> None:
+        """So that only this caller can go on, only with this call, and without being asked again."""
+        if passage.paid_under or result.get("requestState") is not None:
+            state = seals.State(
+                "server",
+                time.time() + _SERVER_STATE_SECONDS,
+                passage.paid_under,
+                new_id() if passage.paid_under else "",
+                passage.round + 1,
+                result.get("requestState"),
+            )
+            result["requestState"] = seals.seal_state(self._store, call, state)
+
+    async def _learn(self, passage: Passage, call: Call, result: Json) -> None:
+        with contextlib.suppress(UnavailableError):  # the call has run, and trusting less is safe
+            for ledger, sources in passage.sources:
+                await self._store.database.write(
+                    ledger.observe, call.client.caller, call.target, sources, _structured(result)
+                )
+
+    async def _task(self, client: Client, target: Target, task: Json, own_id: Any) -> None:
+        """A result that comes through a task is handled like that of the call itself."""
+        if not isinstance(own_id, str):
+            raise ServerError("made a task without an id")
+        task["taskId"] = seals.task_id_for(self._store, client, self._server, target.name, own_id)
+        for ledger in self._in_force.ledgers(self._store) if task.get("status") != "working" else ():
+            if sources := ledger.sources_of_task(client.caller, target):
+                result = _structured(member(task, "result"))
+                await self._store.database.write(ledger.observe, client.caller, target, sources, result)
+
+    async def _narrow(self, client: Client, passage: Passage, result: Json) -> None:
+        request, policy = passage.request, self._in_force.policy
         method = request.method
         if method in LISTS:
             field, kind, key = LISTS[method]
             entries = named_entries(result.get(field), key)
-            if kind == "tools":
-                self._catalog.notice(entries)
+            if kind != "resources":
+                (await self._upstream.link(client, request.capabilities)).catalogs[kind].notice(entries)
             result[field] = [
                 entry
                 for entry in entries
-                if self._policy.could_allow(caller, Target(self._server, kind, entry[key]))
+                if (hints := self._hints(kind, entry))
+                and policy.could_allow(client.caller, Target(self._server, kind, entry[key], hints))
             ]
         elif method == "resources/read" and "contents" in result:
             # Reading a folder can return its files, each under a URI of its own.
-            contents = named_entries(result["contents"], "uri")
             result["contents"] = [
-                entry for entry in contents if self._policy.may_read(caller, self._server, entry["uri"])
+                entry
+                for entry in named_entries(result["contents"], "uri")
+                if entry["uri"] == request.params["uri"]
+                or policy.may_read(client.caller, self._server, entry["uri"])
             ]
         elif method == "completion/complete" and "uri" in request.params["ref"]:
-            self._narrow_completion(caller, request.params, result.get("completion"))
+            self._narrow_completion(client, request.params, result.get("completion"))
         elif method == "server/discover":
-            result["supportedVersions"] = [PROTOCOL_VERSION]
-            hide_tasks(result.get("capabilities"))
+            result["supportedVersions"] = SUPPORTED_VERSIONS
+            pins = self._in_force.lock.pins_of(self._server)
+            if pins and result.get("instructions") not in pins.instructions:
+                result.pop("instructions", None)
         if method in LISTS or "cacheScope" in result:
             # A shared cache would hand it to callers that the policy refuses.
             result["cacheScope"] = "private"
 
-    def _narrow_completion(self, caller: Caller, params: Json, completion: Any) -> None:
+    def _hints(self, kind: Kind, entry: Json) -> Hints | None:
+        """None for what is withheld until it is pinned again."""
+        pins = None if kind == "resources" else self._in_force.lock.pins_of(self._server)
+        return pins.hints_of(kind, Definition(entry)) if pins else Hints()
+
+    def _narrow_completion(self, client: Client, params: Json, completion: Any) -> None:
         """A suggested value names a resource, once it is put into the template."""
         if not (isinstance(completion, dict) and isinstance(completion.get("values"), list)):
             return
         template, name, offered = params["ref"]["uri"], params["argument"]["name"], completion["values"]
-        chosen = (params.get("context") or {}).get("arguments") or {}
+        chosen = member(params, "context", "arguments")
 
         def is_shown(value: object) -> bool:
             uri = _VARIABLE.sub(
                 lambda use: str(value if use[1] == name else chosen.get(use[1], use[0])), template
             )
-            return self._policy.could_allow(caller, Target(self._server, "resources", uri))
+            return self._in_force.policy.could_allow(client.caller, Target(self._server, "resources", uri))
 
         completion["values"] = list(filter(is_shown, offered))
         if completion["values"] != offered:
             completion.pop("total", None)
+
+
+def _structured(result: Json) -> Any:
+    """Older servers have no `structuredContent`, and send JSON as their only text."""
+    if result.get("isError"):
+        return None
+    content = result.get("content")
+    if "structuredContent" not in result and isinstance(content, list) and len(content) == 1:
+        with contextlib.suppress(ValueError):
+            return strict_json.loads(str(member(content[0]).get("text")).encode())
+    return result.get("structuredContent")

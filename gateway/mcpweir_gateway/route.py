@@ -1,107 +1,100 @@
-"""`<issuer>/mcp/<name>`: the path of a request from the client to the server, and of its answer back."""
+"""`<issuer>/mcp/<name>`: HTTP in both eras, around the one gateway."""
 
-import asyncio
-import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable
-
-from mcpweir_core import asgi, strict_json
+from mcpweir_core import asgi
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, Send
-from mcpweir_core.tokens.access_tokens import Caller, VerifiedToken
+from mcpweir_core.client.connection import Reply
+from mcpweir_core.errors import UnavailableError
+from mcpweir_core.tokens.access_tokens import VerifiedToken
 from mcpweir_core.tokens.resource_guard import ResourceGuard
-from mcpweir_core.wire import sse
-from mcpweir_core.wire.messages import INVALID_REQUEST, Json, RequestId, RpcError, RpcRequest
+from mcpweir_core.wire import messages
+from mcpweir_core.wire.messages import Json, RpcError
 from mcpweir_gateway import inbound
-from mcpweir_gateway.catalog import Catalog
-from mcpweir_gateway.checkpoint import Checkpoint, RefusedCallError
-from mcpweir_gateway.outbound import Outbound
-from mcpweir_gateway.upstream import Part, Upstream
-from mcpweir_policies.engine import Policy
+from mcpweir_gateway.answer import Answer
+from mcpweir_gateway.client import Client
+from mcpweir_gateway.gateway import Gateway
+from mcpweir_gateway.interruption import Interruptible
+from mcpweir_gateway.legacy.endpoint import LegacyEndpoint
+from mcpweir_gateway.refusals import MissingScopeError, unavailable
+from mcpweir_gateway.workers import Home, Workers
 
-_ONLY_POST = Response(405, [(b"allow", b"POST")])
+_WRONG_METHOD = Response(405, [(b"allow", b"POST")])
 
 
 class GatewayRoute:
-    def __init__(self, guard: ResourceGuard, policy: Policy, upstream: Upstream) -> None:
-        catalog = Catalog(upstream)
+    def __init__(
+        self, guard: ResourceGuard, gateway: Gateway, legacy: LegacyEndpoint, workers: Workers | None
+    ) -> None:
         self._guard = guard
-        self._upstream = upstream
-        self._checkpoint = Checkpoint(upstream.name, policy, catalog)
-        self._outbound = Outbound(upstream.name, policy, catalog)
+        self._gateway = gateway
+        self._legacy = legacy
+        self._workers = workers
+        self._standing: set[Interruptible] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._guard.serve(self._handle, scope, receive, send)
 
+    def end_standing_streams(self) -> None:
+        """They would never end by themselves, and so hold up a shutdown."""
+        for work in self._standing:
+            work.interrupt()
+
     async def _handle(
         self, token: VerifiedToken, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        if scope["method"] != "POST":
-            await _ONLY_POST.send_to(send)
+        verb, answer, client = scope["method"], Answer(send), Client(token.caller)
+        if verb != "POST" and not (verb in ("GET", "DELETE") and b"mcp-session-id" in headers):
+            await answer.respond(_WRONG_METHOD)
             return
-        answer, request_id = _Answer(send), None
+        message: Json = {}
+        is_legacy = False
         try:
-            request = await inbound.read_request(headers, receive)
-            if (request_id := request.id) is None:
-                raise RpcError(INVALID_REQUEST, "A request needs an id. Notifications are not forwarded.")
-            await _until_disconnect(receive, self._forward(token.caller, request, headers, answer))
-        except RefusedCallError as refusal:
-            await answer.finish(200, strict_json.dumps(_error_result(request_id, str(refusal))))
+            if verb == "POST":
+                message = messages.parse_object(body := await inbound.read_body(headers, receive))
+            is_legacy = verb != "POST" or inbound.is_legacy(headers, message)
+            # Hanging up cancels a request in 2026-07-28, and did not before.
+            work = Interruptible(receive if verb == "GET" or not is_legacy else None)
+            if verb == "GET" or message.get("method") == "subscriptions/listen":
+                self._standing.add(work)
+            try:
+                with work:
+                    if home := self._workers and await self._other_home(self._workers, client, is_legacy):
+                        await home.relay(scope, headers, body if verb == "POST" else b"", send)
+                    elif is_legacy:
+                        await self._legacy.serve(client, verb, message, headers, answer)
+                    else:
+                        request = messages.as_request(message)
+                        inbound.check_envelope(request, headers)
+                        await answer.finish(
+                            await self._gateway.answer(client, request, headers, answer.notify)
+                        )
+            finally:
+                self._standing.discard(work)
+            if work.was_interrupted and answer.is_stream:
+                await answer.end_stream()
+        except UnavailableError:
+            await answer.finish(_failure(unavailable(), message, is_legacy))
         except RpcError as error:
-            await answer.finish(error.status, strict_json.dumps(error.message_for(request_id)))
+            if isinstance(error, MissingScopeError) and not answer.is_stream:
+                await answer.respond(self._guard.step_up([*token.caller.scopes, *error.scopes]))
+            else:
+                await answer.finish(_failure(error, message, is_legacy))
         except asgi.DisconnectedError:
             return
+        finally:
+            answer.close()
 
-    async def _forward(
-        self, caller: Caller, request: RpcRequest, headers: Headers, answer: "_Answer"
-    ) -> None:
-        forwarded_headers = inbound.checked_headers(request, headers)
-        forwarded_headers |= await self._checkpoint.admit(caller, request, headers)
-        parts = self._upstream.exchange(request, forwarded_headers)
-        await answer.relay(parts, lambda part: self._outbound.encode(caller, request, part))
+    async def _other_home(self, workers: Workers, client: Client, is_legacy: bool) -> Home | None:
+        home = await self._gateway.home_of(client, is_legacy=is_legacy)
+        return None if home is None else workers.find_other(home)
 
 
-class _Answer:
-    """JSON or an event stream, whichever the server chose."""
-
-    def __init__(self, send: Send) -> None:
-        self._send = send
-        self._is_stream = False
-
-    async def relay(self, parts: AsyncGenerator[Part, None], encode: Callable[[Part], bytes | None]) -> None:
-        async with contextlib.aclosing(parts):
-            async for part in parts:
-                data = encode(part)
-                if part.streamed and not self._is_stream:
-                    self._is_stream = True
-                    await self._send({"type": "http.response.start", "status": 200, "headers": sse.HEADERS})
-                if part.is_final and data:
-                    await self.finish(part.status, data)
-                else:
-                    chunk = sse.frame(data) if data else sse.KEEP_ALIVE
-                    await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
-
-    async def finish(self, status: int, data: bytes) -> None:
-        if self._is_stream:
-            await self._send({"type": "http.response.body", "body": sse.frame(data)})
-        else:
-            await Response(status, [asgi.JSON, asgi.NO_STORE], data).send_to(self._send)
-
-
-async def _until_disconnect(receive: Receive, work: Awaitable[None]) -> None:
-    """In 2026-07-28 a client cancels by hanging up, and the server learns of it when we hang up too."""
-
-    async def watch() -> None:
-        await receive()  # the body has been read, so the next message is the disconnect
-        deadline.reschedule(0)
-
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(None) as deadline:
-            watcher = asyncio.create_task(watch())
-            try:
-                await work
-            finally:
-                watcher.cancel()
-
-
-def _error_result(request_id: RequestId | None, text: str) -> Json:
-    result = {"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": True}
-    return {"jsonrpc": "2.0", "id": request_id, "result": result}
+def _failure(error: RpcError, message: Json, is_legacy: bool) -> Reply:
+    request_id = message.get("id")
+    # Older clients read no JSON-RPC error from an HTTP error, and take 404 for the end of their session.
+    is_about_transport = error.code in (
+        messages.PARSE_ERROR,
+        messages.INVALID_REQUEST,
+        messages.HEADER_MISMATCH,
+    )
+    status = 200 if is_legacy and request_id is not None and not is_about_transport else error.status
+    return Reply(error.message_for(request_id if type(request_id) in (str, int) else None), None, status)

@@ -1,15 +1,20 @@
-"""The keys of a server in mcpweir.yaml that belong to the gateway."""
+"""The keys of mcpweir.yaml that belong to the gateway."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from mcpweir_core.durations import MINUTE, Seconds
+from mcpweir_core.durations import DAY, MINUTE, Seconds
 from mcpweir_core.urls import parse_http_url
+from mcpweir_core.wire.eras import Era
+from mcpweir_core.wire.mirrored_headers import HEADER_NAME
 from mcpweir_core.yaml_file import Section
 
-HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+HTTP_KEYS = ("headers", "mint_token")
+STDIO_KEYS = ("env", "shared", "max_processes")
+GATEWAY_KEYS = ("timeout", "idle_timeout", "era")
+
 _OUR_HEADERS = re.compile(
     r"mcp-.*|content-.*|accept|accept-encoding|transfer-encoding|connection", re.IGNORECASE
 )
@@ -32,9 +37,36 @@ def _header_value(value: str) -> str:
     return value
 
 
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[^=\s\0]+", name):
+        raise ValueError("must be the name of an environment variable. Write `NAME: value`")
+    return name
+
+
+Url = Annotated[str, AfterValidator(_url)]
+Headers = dict[Annotated[str, AfterValidator(_header_name)], Annotated[str, AfterValidator(_header_value)]]
+
+
 class UpstreamSettings(Section):
-    upstream: Annotated[str, AfterValidator(_url)] | None = None
-    headers: dict[
-        Annotated[str, AfterValidator(_header_name)], Annotated[str, AfterValidator(_header_value)]
-    ] = Field(default_factory=dict, repr=False)
+    upstream: Url | None = None
+    headers: Headers = Field(default_factory=dict, repr=False)
+    mint_token: bool = False
+    command: Annotated[list[str], Field(min_length=1)] | None = Field(default=None, repr=False)
+    env: dict[Annotated[str, AfterValidator(_variable_name)], str | bool] = Field(
+        default_factory=dict, repr=False
+    )
+    shared: bool = False
+    max_processes: Annotated[int, Field(ge=1)] = 50
     timeout: Annotated[Seconds, Field(gt=0)] = 5 * MINUTE
+    idle_timeout: Annotated[Seconds, Field(gt=0)] = 30 * MINUTE
+    era: Literal["auto"] | Era = "auto"
+
+    @property
+    def is_behind_gateway(self) -> bool:
+        return bool(self.upstream or self.command)
+
+
+class ApprovalSettings(Section):
+    lifetime: Annotated[Seconds, Field(gt=0, le=7 * DAY)] = 10 * MINUTE
+    webhook: Url | None = Field(default=None, repr=False)
+    webhook_headers: Headers = Field(default_factory=dict, repr=False)

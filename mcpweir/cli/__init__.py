@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mcpweir.cli import clients, keys, revoke, running, users
+from mcpweir.cli import approvals, clients, keys, log, pin, policy, revoke, running, schema, users
 from mcpweir.cli.options import group
 from mcpweir_core.errors import OperatorError, UnavailableError
 
@@ -13,6 +13,11 @@ app.command()(running.demo)
 app.command()(running.init)
 app.command()(running.serve)
 app.command()(revoke.revoke)
+app.command()(pin.pin)
+app.command()(schema.schema)
+app.add_typer(policy.app, name="policy")
+app.add_typer(approvals.app, name="approvals")
+app.add_typer(log.app, name="log")
 app.add_typer(users.app, name="user")
 app.add_typer(clients.app, name="client")
 app.add_typer(revoke.grant_app, name="grant")

@@ -48,7 +48,7 @@ def add(
     if public and (jwks or not redirect_uri):
         raise OperatorError("--public needs --redirect-uri, and cannot be combined with --jwks.")
     secret, secret_hash = (None, None) if public or jwks else new_client_secret()
-    with options.opened(config, create=True) as (loaded, store):
+    with options.opened(config, "client.added", name, create=True) as (loaded, store):
         profile = Profile(
             name=name,
             grant_types=INTERACTIVE_GRANTS if redirect_uri else ("client_credentials",),
@@ -111,7 +111,10 @@ def edit(
     from mcpweir_authz.clients.client import new_client_secret
     from mcpweir_authz.store import clients, head
 
-    with options.opened(config) as (loaded, store), store.database.transaction() as connection:
+    with (
+        options.opened(config, "client.changed", client_id) as (loaded, store),
+        store.database.transaction() as connection,
+    ):
         head.advance(connection)  # two edits at once take turns
         old = clients.named(connection, client_id)
         was = old.profile
@@ -148,7 +151,10 @@ def remove(client_id: str, config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Remove a client, and revoke its tokens."""
     from mcpweir_authz.store import clients
 
-    with options.opened(config) as (_, store), store.database.transaction() as connection:
+    with (
+        options.opened(config, "client.removed", client_id) as (_, store),
+        store.database.transaction() as connection,
+    ):
         clients.remove(connection, clients.named(connection, client_id))
     typer.echo(f"Removed client {client_id} and revoked its tokens.")
 

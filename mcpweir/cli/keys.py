@@ -37,7 +37,7 @@ def rotate(config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Sign with the next keys. Tokens that were issued so far keep working."""
     from mcpweir_authz.store import signing_keys
 
-    with options.opened(config) as (_, store), store.database.transaction() as connection:
+    with options.opened(config, "keys.rotated") as (_, store), store.database.transaction() as connection:
         signing_keys.rotate(connection, store.master_key)
     typer.echo("Rotated the signing keys. The old ones stay published until their tokens have expired.")
 
@@ -50,6 +50,9 @@ def revoke(
     """Replace a key that may have leaked. The tokens that it signed stop working."""
     from mcpweir_authz.store import signing_keys
 
-    with options.opened(config) as (_, store), store.database.transaction() as connection:
+    with (
+        options.opened(config, "keys.revoked", kid) as (_, store),
+        store.database.transaction() as connection,
+    ):
         revoked = signing_keys.revoke(connection, store.master_key, kid)
     typer.echo(f"Revoked {', '.join(revoked)}. New tokens are signed with other keys.")

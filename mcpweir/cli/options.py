@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from mcpweir.config import Config
     from mcpweir_authz.fleet import Server
-    from mcpweir_authz.store.opening import Store
+    from mcpweir_core.storage.store import Store
 
 
 class Format(enum.StrEnum):
@@ -52,16 +53,25 @@ def group(summary: str) -> typer.Typer:
 
 
 @contextlib.contextmanager
-def opened(path: Path, *, create: bool = False) -> Iterator[tuple["Config", "Store"]]:
+def opened(
+    path: Path, event: str = "", subject: object = None, *, create: bool = False
+) -> Iterator[tuple["Config", "Store"]]:
+    """A command that changes something names its `event`, which goes to the audit log if it succeeds."""
     from mcpweir.config import Config
     from mcpweir.restore_guard import RestoreGuard
     from mcpweir.state import open_state
 
     config = Config.load(path)
     store = open_state(config, create=create)
-    with contextlib.closing(store.database):
+    with contextlib.closing(store):
         yield config, store
+        if event:
+            store.audit.note(event, subject=subject, by=operator())
         RestoreGuard(config, store).note_progress()
+
+
+def operator() -> str:
+    return f"operator:{os.environ.get('SUDO_USER') or os.environ.get('USER') or 'unknown'}"
 
 
 def server_named(config: "Config", name: str) -> "Server":
@@ -94,6 +104,15 @@ def edited(
     return tuple(value for value in dict.fromkeys([*values, *(added or ())]) if value not in unwanted)
 
 
+def span(option: str, text: str) -> int:
+    from mcpweir_core.durations import seconds_in
+
+    try:
+        return seconds_in(text)
+    except ValueError as error:
+        raise OperatorError(f"{option} {error}.") from None
+
+
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
@@ -106,7 +125,25 @@ def print_rows(path: Path, read: Callable[["Connection"], Rows], output: Format,
         rows, when_empty = [], str(error)
     if output is Format.JSON:
         typer.echo(json.dumps(rows, indent=2))
-    elif not rows:
+    else:
+        print_table(rows, when_empty)
+
+
+def print_report(
+    output: Format, problems: list[str], skipped: list[str], when_clean: str, **counts: int
+) -> None:
+    """Exits 1 if there are problems."""
+    if output is Format.JSON:
+        typer.echo(json.dumps({"version": 1, **counts, "problems": problems, "skipped": skipped}, indent=2))
+    else:
+        for line in [*(f"Not checked: {each}" for each in skipped), *(problems or [when_clean])]:
+            typer.echo(visible(line, 2000))
+    if problems:
+        raise typer.Exit(1)
+
+
+def print_table(rows: Rows, when_empty: str) -> None:
+    if not rows:
         typer.echo(when_empty, err=True)
     else:
         table = [

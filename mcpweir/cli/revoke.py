@@ -37,11 +37,14 @@ def revoke(
     if len(chosen) != 1:
         raise OperatorError("Give one of --user, --client, --server, --grant and --all.")
     target, names = chosen[0]
-    with options.opened(config) as (loaded, store), store.database.transaction() as connection:
+    what = "everything" if everything else f"{target} {', '.join(names)}"
+    with (
+        options.opened(config, "revoked", what) as (loaded, store),
+        store.database.transaction() as connection,
+    ):
         head.advance(connection)
         identifiers = [_identifier(connection, loaded, target, name) for name in names]
         ended = sum(revocations.revoke(connection, target, identifier) for identifier in identifiers)
-    what = "everything" if everything else f"{target} {', '.join(names)}"
     typer.echo(f"Revoked {what}: all access tokens so far, and {ended} grant{'' if ended == 1 else 's'}.")
 
 

@@ -13,7 +13,7 @@ def demo(
         bool, typer.Option("--keep", help="Stay up afterwards, for a client of your own.")
     ] = False,
 ) -> None:
-    """Show sign-in, a refused call and a revocation, all on loopback."""
+    """Show sign-in, an approval and a revocation, all on loopback."""
     from mcpweir.demo.story import run
 
     run(keep=keep)
@@ -35,7 +35,8 @@ def init(config: ConfigPath = DEFAULT_CONFIG) -> None:
             raise OperatorError(f"{path}: cannot be written: {error.strerror}.") from None
         typer.echo(f"Wrote {path}.")
     typer.echo(
-        f"Name your servers in {config}, then run `mcpweir user add NAME --group staff` and `mcpweir serve`."
+        f"Name your servers in {config}. Then run `mcpweir pin`, `mcpweir user add NAME --group staff` "
+        "and `mcpweir serve`."
     )
 
 

@@ -29,7 +29,7 @@ def add(
     """Add a user. Asks for their password."""
     from mcpweir_authz.store import users
 
-    with options.opened(config, create=True) as (_, store):
+    with options.opened(config, "user.added", name, create=True) as (_, store):
         groups, password_hash = options.checked_groups(group), _new_password_hash(password_stdin)
         with store.database.transaction() as connection:
             user = users.add(connection, name, password_hash, groups)
@@ -65,7 +65,7 @@ def edit(
 
     if not (group or remove_group or password or password_stdin or unlock):
         raise OperatorError("Say what to change: --group, --remove-group, --password or --unlock.")
-    with options.opened(config) as (_, store):
+    with options.opened(config, "user.changed", name) as (_, store):
         password_hash = _new_password_hash(password_stdin) if password or password_stdin else None
         with store.database.transaction() as connection:
             head.advance(connection)  # two edits at once take turns
@@ -86,7 +86,10 @@ def remove(name: str, config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Remove a user, and revoke their tokens."""
     from mcpweir_authz.store import users
 
-    with options.opened(config) as (_, store), store.database.transaction() as connection:
+    with (
+        options.opened(config, "user.removed", name) as (_, store),
+        store.database.transaction() as connection,
+    ):
         user = users.named(connection, name)
         users.remove(connection, user)
     typer.echo(f"Removed user {user.name} and revoked their tokens.")

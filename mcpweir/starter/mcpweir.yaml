@@ -14,10 +14,19 @@ name: mcpweir
 # The rules for servers behind the gateway.
 policy: policy.yaml
 
+# Announces each call that waits for approval.
+# approvals:
+#   webhook: ${APPROVAL_WEBHOOK}
+
 servers:
   # Behind the gateway. Clients connect to <issuer>/mcp/shop.
   shop:
     upstream: http://127.0.0.1:9000/mcp
+
+  # Behind the gateway, over stdio. Each user gets a process, and a lasting folder as {state}.
+  # notes:
+  #   command: [mcp-server-memory]
+  #   env: {MEMORY_FILE_PATH: "{state}/memory.jsonl"}
 
   # A server that verifies tokens itself, with mcpweir.protect().
   # billing:

@@ -1,4 +1,5 @@
-# Only `allow` grants. `deny` wins, order does not matter, and a call that no rule matches is refused.
+# Only `allow` grants. `ask` and `deny` narrow that, `deny` wins, and order does not matter.
+# A call that no rule matches is refused. Changes take effect when you save.
 version: 1
 rules:
   - id: staff-use-servers
@@ -8,8 +9,23 @@ rules:
     when: '"staff" in user.groups'
     effect: allow
 
+  # A tool counts as read-only once `mcpweir pin` has recorded that it says so.
+  - id: confirm-changes
+    tools: ["*/*"]
+    when: "!hints.read_only"
+    effect: ask
+    reason: This tool may change something.
+
   # - id: large-refund
   #   tools: [shop/refund]
   #   when: args.amount > 100
-  #   effect: deny
-  #   reason: Refunds over 100 go through finance.
+  #   effect: ask
+  #   approvers: [group:finance]
+  #   reason: Refunds over 100 need finance.
+
+# limits:
+#   - id: refunds-a-day
+#     tools: [shop/refund]
+#     sum: args.amount
+#     max: 1000
+#     window: 1d

@@ -1,192 +1,279 @@
-"""The decision. Only `allow` grants, `deny` wins, order does not matter, and an error denies."""
+"""The decision. Only `allow` grants, `deny` wins, order does not matter, and an error denies.
 
+This part needs no stored state. What limits and data flow add to it is in `ledger`.
+"""
+
+import itertools
 import logging
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
-from functools import lru_cache
+from decimal import Decimal
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from mcpweir_core import strict_json
 from mcpweir_core.tokens.access_tokens import Caller
+from mcpweir_core.wire.messages import Json
 from mcpweir_core.yaml_file import YamlFile, nearest
-from mcpweir_policies.conditions import Activation, UndecidedError, activate
-from mcpweir_policies.rules import KINDS, Kind, PolicyFile, Rule, glob
-from mcpweir_policies.uri_readings import aliases, readings, spellings
+from mcpweir_policies.argument_reading import InvalidArgumentsError
+from mcpweir_policies.conditions import Activation, Condition, Expression, UndecidedError, activate
+from mcpweir_policies.decisions import Decision, Target
+from mcpweir_policies.patterns import PatternIndex, glob
+from mcpweir_policies.policy_file import Limit, PolicyFile, Rule, Selector
+from mcpweir_policies.tool_schema import ToolSchema
+from mcpweir_policies.uri_readings import aliases, readings
 
 log = logging.getLogger(__name__)
 
 MAX_NAME_LENGTH = 8192
-_CACHED_TARGETS = 4096
+_CACHED_PLANS = 20_000
+_CACHED_NAME_LENGTH = 256
+_ONE_CALL = Decimal(1)
+_NO_RULE = Decision("deny", (), "No rule allows this.")
+_UNDECIDED = "A rule could not be evaluated for this call. An argument may be missing or malformed."
 
 
-class Target(NamedTuple):
-    server: str
-    kind: Kind
-    name: str  # of a tool or a prompt, or the URI of a resource
+class Verdict(NamedTuple):
+    decision: Decision
+    readings: list[Json]  # each way in which the server might understand the arguments
+    charges: tuple[tuple[Limit, Decimal], ...] = ()
+    flow: tuple[Selector, ...] = ()
 
 
-class Decision(NamedTuple):
-    allowed: bool
-    rule: str | None
-    reason: str
+class Step(NamedTuple):
+    selector: Selector
+    open_condition: Condition | None  # None if the selector applies whatever the arguments and the time
 
 
-_NO_RULE = Decision(False, None, "No rule allows this.")
+class Hurdle(NamedTuple):
+    """One reading of a name. It needs a grant, or must just escape denial."""
+
+    variables: Json
+    steps: tuple[Step, ...]
+    needs_grant: bool
 
 
-class _Pattern(NamedTuple):
-    server: re.Pattern[str]
-    name: re.Pattern[str]
-    rule: Rule
-    fits_as_sent: bool  # if False, it is only for the other readings of a URI
+class Plan(NamedTuple):
+    """What is left to decide once the caller and the name are known."""
+
+    hurdles: tuple[Hurdle, ...]
+    could_allow: bool
+    reads_arguments: bool
+    reads_clock: bool
+
+
+class _RefusalError(Exception):
+    def __init__(self, decision: Decision) -> None:
+        self.decision = decision
 
 
 class Policy:
-    def __init__(self, rules: Iterable[Rule]) -> None:
-        self._patterns: dict[Kind, list[_Pattern]] = {kind: [] for kind in KINDS}
-        # Denials first, so that the reason given is a denial's own.
-        for rule in sorted(rules, key=lambda rule: rule.effect != "deny"):
-            for kind, _, pattern in rule.patterns():
-                self._patterns[kind] += _compile(rule, kind, pattern)
-        self._rules_for = lru_cache(_CACHED_TARGETS)(self._match)
+    def __init__(self, file: PolicyFile, digest: str = "", *, enforces_all: bool = False) -> None:
+        self.file = file
+        self.digest = digest
+        self._index: PatternIndex[Selector] = PatternIndex()
+        for _, selector in file.selectors():
+            if selector.is_enforced or enforces_all:
+                self._index.add(selector, selector.patterns(), is_broad=selector.restricts)
+        self._cached_plan = lru_cache(_CACHED_PLANS)(self._new_plan)
 
     @classmethod
-    def load(cls, path: Path, servers: Collection[str]) -> Self:
-        """`servers` are those behind the gateway. A denial that names none of them protects nothing."""
-        file = YamlFile(path)
-        rules = file.parse(PolicyFile).rules
-        for position, rule in enumerate(rules):
-            for kind, index, pattern in rule.patterns():
-                server = pattern.partition("/")[0]
-                if not any(map(glob(server, ignore_case=True).match, servers)):
-                    problem = (
-                        f"no server behind the gateway is called '{server}'. {nearest(server, list(servers))}"
-                    )
-                    error = file.error(("rules", position, kind, index), problem)
-                    if rule.effect == "deny":
+    def load(cls, path: Path, servers: Collection[str] | None = None) -> Self:
+        """`servers` are those behind the gateway. A restriction that names none of them protects nothing."""
+        source = YamlFile(path)
+        file = source.parse(PolicyFile)
+        for location, selector in file.selectors() if servers is not None else ():
+            for kind, index, pattern in selector.patterns():
+                if problem := unknown_server(pattern, servers or ()):
+                    error = source.error((*location, kind, index), problem)
+                    if selector.restricts:
                         raise error
                     log.warning("%s", error)
-        return cls(rules)
+        return cls(file, source.digest)
 
-    def decide(self, caller: Caller, target: Target, arguments: Mapping[str, Any]) -> Decision:
-        decision = _NO_RULE
-        for reading, rules, needs_grant in self._hurdles(target):
-            outcome = self._decide(caller, reading, arguments, rules)
-            if not outcome.allowed and (needs_grant or outcome.rule):
-                return outcome
-            decision = outcome if needs_grant else decision
-        return decision
+    @cached_property
+    def trial(self) -> "Policy | None":
+        """The policy as it would be if what only logs were enforced."""
+        if all(selector.is_enforced for _, selector in self.file.selectors()):
+            return None
+        return Policy(self.file, self.digest, enforces_all=True)
+
+    def judge(
+        self, caller: Caller, target: Target, arguments: Json, schema: ToolSchema | None = None
+    ) -> Verdict:
+        plan, readings = self.plan(caller, target), [arguments]
+        try:
+            if schema and plan.could_allow:
+                schema.validate(arguments)
+                readings = schema.readings(arguments) if plan.reads_arguments else readings
+            return _verdict(caller, plan, readings)
+        except InvalidArgumentsError as error:
+            return Verdict(Decision("deny", (), f"Invalid arguments: {error}"), readings)
+        except _RefusalError as refusal:
+            return Verdict(refusal.decision, readings)
 
     def may_read(self, caller: Caller, server: str, uri: str) -> bool:
-        return self.decide(caller, Target(server, "resources", uri), {}).allowed
+        """With no further question."""
+        return self.judge(caller, Target(server, "resources", uri), {}).decision.allowed
 
     def could_allow(self, caller: Caller, target: Target) -> bool:
         """Whether some arguments, at some time, might be allowed. Lists show only such targets."""
-        return all(
-            _likeliest_effect(caller, reading, rules) in (("allow",) if needs_grant else ("allow", None))
-            for reading, rules, needs_grant in self._hurdles(target)
+        return self.plan(caller, target).could_allow
+
+    def outcomes(self, caller: Caller, target: Target, readings: list[Json]) -> list[tuple[Selector, str]]:
+        """Each selector whose patterns fit, and whether it applies. `judge` stops at the first denial."""
+        plan = self.plan(caller, target)
+        fitting = {id(each): each for name, _ in _names(target) for each in self._find(target, name)}
+        outcomes = dict.fromkeys(fitting, "does not apply")
+        for hurdle in plan.hurdles:
+            for step, arguments in itertools.product(hurdle.steps, readings):
+                try:
+                    for selector, _ in _applying(plan, hurdle._replace(steps=(step,)), arguments):
+                        outcomes[id(selector)] = "applies"
+                except _RefusalError:
+                    outcomes[id(step.selector)] = "cannot be evaluated"
+        return [(fitting[key], outcome) for key, outcome in outcomes.items()]
+
+    def plan(self, caller: Caller, target: Target) -> Plan:
+        is_short = len(target.name) <= _CACHED_NAME_LENGTH
+        return self._cached_plan(caller, target) if is_short else self._new_plan(caller, target)
+
+    def _new_plan(self, caller: Caller, target: Target) -> Plan:
+        hurdles = []
+        for name, needs_grant in _names(target):
+            # An added slash selects the rules for a folder, but their conditions must not see it.
+            variables = _variables(caller, target._replace(name=name if needs_grant else name.rstrip("/")))
+            hurdles.append(Hurdle(variables, tuple(_steps(self._find(target, name), variables)), needs_grant))
+        steps = [step for hurdle in hurdles for step in hurdle.steps]
+        expressions: list[Expression | None] = [step.open_condition for step in steps]
+        expressions += [step.selector.sum for step in steps if isinstance(step.selector, Limit)]
+        variables_read = {name for each in expressions if each for name in each.variables}
+        return Plan(
+            tuple(hurdles),
+            bool(hurdles) and all(map(_is_passable, hurdles)),
+            "args" in variables_read or any(step.selector.reads_arguments for step in steps),
+            "now" in variables_read,
         )
 
-    def reads_arguments(self, target: Target) -> bool:
-        return any(rule.when and rule.when.reads_arguments for rule in self._rules_for(target, True))
-
-    def _hurdles(self, target: Target) -> list[tuple[Target, tuple[Rule, ...], bool]]:
-        """Each reading of the target, its rules, and whether it needs a grant or must just escape denial."""
-        names, guesses = {target.name}, set[str]()
-        if target.kind == "resources" and len(target.name) <= MAX_NAME_LENGTH:
-            names = readings(target.name)
-            guesses = aliases(names)
-        if len(target.name) > MAX_NAME_LENGTH or any("\0" in name for name in names):
-            return [(target, (), True)]
-        hurdles = []
-        for name in sorted(names | guesses):
-            rules = self._rules_for(target._replace(name=name), name == target.name)
-            # An added slash selects the rules for a folder, but their conditions must not see it.
-            hurdles.append(
-                (target._replace(name=name if name in names else name.rstrip("/")), rules, name in names)
-            )
-        return hurdles
-
-    def _decide(
-        self, caller: Caller, target: Target, arguments: Mapping[str, Any], rules: tuple[Rule, ...]
-    ) -> Decision:
-        activation: Activation | None = None
-        granted = _NO_RULE
-        for rule in rules:
-            try:
-                if rule.when is not None:
-                    activation = activation or _activation(caller, target, arguments, rules)
-                    if not rule.when.holds(activation):
-                        continue
-            except UndecidedError:
-                reason = (
-                    "A rule could not be evaluated for this call. An argument may be missing or malformed."
-                )
-                return Decision(False, rule.id, reason)
-            if rule.effect == "deny":
-                return Decision(False, rule.id, rule.reason or "A rule forbids this.")
-            if not granted.allowed:
-                granted = Decision(True, rule.id, rule.reason or "")
-        return granted
-
-    def _match(self, target: Target, as_sent: bool) -> tuple[Rule, ...]:
-        matched = {
-            rule.id: rule
-            for server, name, rule, fits_as_sent in self._patterns[target.kind]
-            if (fits_as_sent or not as_sent) and server.match(target.server) and name.match(target.name)
-        }
-        return tuple(matched.values())
+    def _find(self, target: Target, name: str) -> list[Selector]:
+        return self._index.find(target.server, target.kind, name, as_sent=name == target.name)
 
 
-def _compile(rule: Rule, kind: Kind, pattern: str) -> list[_Pattern]:
-    """A denial covers every case and spelling of a name. A grant covers the name as it is written."""
-    server, _, name = pattern.partition("/")
-    denies = rule.effect == "deny"
-    forms = (spellings if denies else readings)(name) if kind == "resources" else {name}
-    return [
-        _Pattern(glob(server, ignore_case=True), glob(form, ignore_case=denies), rule, denies or form == name)
-        for form in forms
-    ]
+def unknown_server(pattern: str, servers: Collection[str]) -> str | None:
+    server = pattern.partition("/")[0]
+    if any(map(glob(server, ignore_case=True).match, servers)):
+        return None
+    return f"no server behind the gateway is called '{server}'. {nearest(server, list(servers))}"
 
 
-def _likeliest_effect(caller: Caller, target: Target, rules: Iterable[Rule]) -> str | None:
-    """`deny` if that is certain, or else `allow` if that is possible."""
-    activation: Activation | None = None
-    for rule in rules:
-        if rule.when is None:
-            return rule.effect
-        activation = activation or activate(_variables(caller, target))
-        try:
-            if rule.when.holds(activation):
-                return rule.effect
-        except UndecidedError:  # it turns on `args` or `now`
-            if rule.effect == "allow":
-                return rule.effect
-    return None
+def _names(target: Target) -> list[tuple[str, bool]]:
+    """Each reading of the name, and whether it needs a grant. A name that cannot be judged has none."""
+    if len(target.name) > MAX_NAME_LENGTH:
+        return []
+    names = readings(target.name) if target.kind == "resources" else {target.name}
+    if any("\0" in name for name in names):
+        return []
+    guesses = aliases(names) if target.kind == "resources" else set()
+    return [(name, name in names) for name in sorted(names | guesses)]
 
 
-def _variables(caller: Caller, target: Target) -> dict[str, Any]:
+def _variables(caller: Caller, target: Target) -> Json:
     return {
         "user": {"id": caller.id, "kind": caller.kind, "name": caller.name, "groups": list(caller.groups)},
         "client": {"id": caller.client_id},
         "scopes": list(caller.scopes),
         "server": target.server,
         "tool": target.name,
+        "hints": target.hints._asdict(),
     }
 
 
-def _activation(
-    caller: Caller, target: Target, arguments: Mapping[str, Any], rules: Iterable[Rule]
-) -> Activation:
-    variables = _variables(caller, target)
-    conditions = [rule.when for rule in rules if rule.when]
-    if any(condition.reads_arguments for condition in conditions):
+def _steps(selectors: list[Selector], variables: Json) -> Iterator[Step]:
+    """CEL's `&&` and `||` need no operand that cannot change their value, so many conditions settle here."""
+    activation: Activation | None = None
+    for selector in selectors:
+        try:
+            if selector.when is None or selector.when.holds(activation := activation or activate(variables)):
+                yield Step(selector, None)
+        except UndecidedError:  # it turns on `args` or `now`
+            yield Step(selector, selector.when)
+
+
+def _is_passable(hurdle: Hurdle) -> bool:
+    rules = [
+        (step.selector.effect, step.open_condition)
+        for step in hurdle.steps
+        if isinstance(step.selector, Rule)
+    ]
+    return ("deny", None) not in rules and (
+        not hurdle.needs_grant or any(effect == "allow" for effect, _ in rules)
+    )
+
+
+def _verdict(caller: Caller, plan: Plan, readings: list[Json]) -> Verdict:
+    applying: dict[int, Selector] = {}
+    amounts: dict[int, Decimal] = {}
+    granted: Rule | None = None
+    for arguments in readings:
+        for hurdle in plan.hurdles:
+            grant = None
+            for selector, amount in _applying(plan, hurdle, arguments):
+                if isinstance(selector, Rule) and selector.effect == "deny":
+                    raise _RefusalError(
+                        Decision("deny", (selector.id,), selector.reason or "A rule forbids this.")
+                    )
+                if isinstance(selector, Rule) and selector.effect == "allow":
+                    grant = grant or selector
+                else:
+                    applying[id(selector)] = selector
+                    amounts[id(selector)] = max(amount, amounts.get(id(selector), amount))
+            if hurdle.needs_grant and grant is None:
+                raise _RefusalError(_NO_RULE)
+            granted = granted or grant
+    if granted is None:
+        raise _RefusalError(_NO_RULE)
+    decision = Decision("allow", (granted.id,), granted.reason or "")
+    if not applying:
+        return Verdict(decision, readings)
+    rules = [each for each in applying.values() if isinstance(each, Rule)]
+    charges = tuple((each, amounts[key]) for key, each in applying.items() if isinstance(each, Limit))
+    flow = tuple(each for each in applying.values() if not isinstance(each, Rule | Limit))
+    return Verdict(_narrowed(decision, rules, caller), readings, charges, flow)
+
+
+def _applying(plan: Plan, hurdle: Hurdle, arguments: Json) -> Iterator[tuple[Selector, Decimal]]:
+    activation: Activation | None = None
+    for selector, condition in hurdle.steps:
+        formula = selector.sum if isinstance(selector, Limit) else None
+        try:
+            if activation is None and (condition or formula):
+                activation = _activation(plan, hurdle, arguments)
+            if condition is None or condition.holds(activation):
+                yield selector, formula.of(activation) if formula else _ONE_CALL
+        except UndecidedError:
+            raise _RefusalError(Decision("deny", (selector.label,), _UNDECIDED)) from None
+
+
+def _narrowed(decision: Decision, rules: list[Rule], caller: Caller) -> Decision:
+    lacking = [(rule, scope) for rule in rules for scope in rule.scopes or () if scope not in caller.scopes]
+    if lacking:
+        missing = tuple(dict.fromkeys(scope for _, scope in lacking))
+        reason = f"The token lacks the scope {' and '.join(missing)}."
+        return Decision("deny", (lacking[0][0].id,), reason, missing_scopes=missing)
+    for rule in rules:
+        if rule.effect == "ask":
+            decision = decision.asking(rule.id, rule.reason or "A rule requires approval.", rule.approvers)
+    return decision
+
+
+def _activation(plan: Plan, hurdle: Hurdle, arguments: Json) -> Activation:
+    variables = dict(hurdle.variables)
+    if plan.reads_arguments:
         if not _is_safe_for_cel(arguments):
             raise UndecidedError
         variables["args"] = arguments
-    if any(condition.reads_clock for condition in conditions):
+    if plan.reads_clock:
         variables["now"] = datetime.now(UTC)
     return activate(variables)
 

@@ -2,7 +2,7 @@ import pytest
 
 from mcpweir.demo.processes import free_ports
 from tests.support.mcp_requests import mcp_request, message
-from tests.support.servers import RecordingUpstream, serving
+from tests.support.recording import recording
 
 TOOLS = {
     "echo": {"type": "object"},
@@ -61,9 +61,7 @@ class Gateway:
 
 @pytest.fixture(scope="module")
 def recorder():
-    recorder = RecordingUpstream(TOOLS)
-    with serving(recorder, lifespan="off") as port:
-        recorder.url = f"http://127.0.0.1:{port}/mcp"
+    with recording(TOOLS) as recorder:
         yield recorder
 
 

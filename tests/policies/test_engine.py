@@ -5,7 +5,8 @@ import pytest
 
 from mcpweir import Caller
 from mcpweir_core.errors import OperatorError
-from mcpweir_policies.engine import Policy, Target
+from mcpweir_policies.decisions import Target
+from mcpweir_policies.engine import Policy
 
 STAFF = Caller("user:1", "person", "ana", ("staff",), "editor", ("shop:use",), {})
 MACHINE = Caller("client:ci", "machine", "client:ci", (), "ci", (), {})
@@ -29,17 +30,17 @@ def deny(when):
 
 
 def test_no_match_denies(load):
-    assert not load().decide(STAFF, REFUND, {}).allowed
-    assert not load(deny("false")).decide(STAFF, REFUND, {}).allowed
+    assert not load().judge(STAFF, REFUND, {}).decision.allowed
+    assert not load(deny("false")).judge(STAFF, REFUND, {}).decision.allowed
     for target in (REFUND._replace(server="notes"), REFUND._replace(kind="prompts")):
-        assert not load(ALLOW).decide(STAFF, target, {}).allowed
+        assert not load(ALLOW).judge(STAFF, target, {}).decision.allowed
 
 
 def test_deny_wins_in_any_order(load):
     for rules in itertools.permutations([ALLOW, deny("args.amount > 100") | {"reason": "Too much."}, ALLOW]):
         policy = load(*rules)
-        assert policy.decide(STAFF, REFUND, {"amount": 100}).allowed
-        assert policy.decide(STAFF, REFUND, {"amount": 100.5})[::2] == (False, "Too much.")
+        assert policy.judge(STAFF, REFUND, {"amount": 100}).decision.allowed
+        assert policy.judge(STAFF, REFUND, {"amount": 100.5}).decision[::2] == ("deny", "Too much.", ())
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,10 @@ def test_deny_wins_in_any_order(load):
 )
 def test_conditions_see_the_caller_and_the_call(load, when):
     policy, arguments = load(ALLOW | {"when": when}), {"lines": [{"sku": "a"}]}
-    assert [policy.decide(caller, REFUND, arguments).allowed for caller in (STAFF, MACHINE)] == [True, False]
+    assert [policy.judge(caller, REFUND, arguments).decision.allowed for caller in (STAFF, MACHINE)] == [
+        True,
+        False,
+    ]
     assert [policy.could_allow(caller, REFUND) for caller in (STAFF, MACHINE)] == [True, False]
 
 
@@ -75,17 +79,17 @@ def test_conditions_see_the_caller_and_the_call(load, when):
     ],
 )
 def test_what_cannot_be_judged_is_denied(load, when, arguments):
-    assert not load(ALLOW, deny(when)).decide(STAFF, REFUND, arguments).allowed
-    assert not load(ALLOW, ALLOW | {"when": f"!({when})"}).decide(STAFF, REFUND, arguments).allowed
+    assert not load(ALLOW, deny(when)).judge(STAFF, REFUND, arguments).decision.allowed
+    assert not load(ALLOW, ALLOW | {"when": f"!({when})"}).judge(STAFF, REFUND, arguments).decision.allowed
 
 
 def test_text_that_only_spells_out_a_nul_is_judged(load):
-    assert load(ALLOW, deny('args.code == ""')).decide(STAFF, REFUND, {"code": r"\u0000"}).allowed
+    assert load(ALLOW, deny('args.code == ""')).judge(STAFF, REFUND, {"code": r"\u0000"}).decision.allowed
 
 
 def test_argument_may_be_named_like_a_variable(load):
     policy = load(ALLOW, deny('args.user.kind == "admin" || args.note == "user.kind == \'x\'"'))
-    assert policy.decide(STAFF, REFUND, {"user": {"kind": "guest"}, "note": ""}).allowed
+    assert policy.judge(STAFF, REFUND, {"user": {"kind": "guest"}, "note": ""}).decision.allowed
 
 
 def test_condition_on_a_uri_sees_no_invented_slash(load):
@@ -93,7 +97,7 @@ def test_condition_on_a_uri_sees_no_invented_slash(load):
         ALLOW, {"effect": "deny", "resources": ["shop/doc://a/*"], "when": '!tool.endsWith(".txt")'}
     )
     uris = ["doc://a/b.txt", "doc://a/b.sh", "doc://a"]
-    assert [policy.decide(STAFF, Target("shop", "resources", uri), {}).allowed for uri in uris] == [
+    assert [policy.judge(STAFF, Target("shop", "resources", uri), {}).decision.allowed for uri in uris] == [
         True,
         False,
         False,
@@ -117,7 +121,7 @@ def test_only_a_denial_that_is_certain_hides(load):
 )
 def test_star_is_the_only_wildcard(load, pattern, name, matches):
     policy = load({"effect": "allow", "tools": [pattern]})
-    assert policy.decide(STAFF, REFUND._replace(name=name), {}).allowed == matches
+    assert policy.judge(STAFF, REFUND._replace(name=name), {}).decision.allowed == matches
 
 
 @pytest.mark.parametrize(
@@ -165,7 +169,7 @@ def test_no_spelling_of_a_uri_gets_around_a_rule(load, uri):
             ],
         },
     )
-    assert not policy.decide(STAFF, Target("shop", "resources", uri), {}).allowed
+    assert not policy.judge(STAFF, Target("shop", "resources", uri), {}).decision.allowed
     assert not policy.could_allow(STAFF, Target("shop", "resources", uri))
 
 
@@ -184,13 +188,13 @@ def test_no_spelling_of_a_uri_gets_around_a_rule(load, uri):
 def test_allowed_uri_must_stay_within_its_pattern(load, uri, allowed):
     patterns = ["file:///public/*", "shop://orders", "shop://item?id=*", "file:///my%20docs/*"]
     policy = load({"effect": "allow", "resources": [f"shop/{pattern}" for pattern in patterns]})
-    assert policy.decide(STAFF, Target("shop", "resources", uri), {}).allowed == allowed
+    assert policy.judge(STAFF, Target("shop", "resources", uri), {}).decision.allowed == allowed
 
 
 @pytest.mark.parametrize(
     ("lines", "line", "advice"),
     [
-        ("tools: [shop/*]\n    effect: alow", 5, "'allow' or 'deny'"),
+        ("tools: [shop/*]\n    effect: alow", 5, "'deny' or 'require'"),
         ("tool: [shop/*]\n    effect: deny", 4, "Did you mean 'tools'?"),
         ("tools: shop/*\n    effect: deny", 4, "must be a list"),
         ("tools: [refund]\n    effect: deny", 4, "server/name"),

@@ -20,7 +20,7 @@ from mcpweir.demo.browser import Browser, Page
 from mcpweir.demo.processes import free_ports, python_module, running, wait_for_port
 from mcpweir.state import open_state
 from mcpweir_authz.store.upkeep import keep_up
-from tests.support.servers import serving
+from tests.support.servers import eventually, serving
 
 PASSWORD = "correct horse battery"
 CALLBACK = "http://127.0.0.1/callback"
@@ -75,9 +75,11 @@ class Deployment:
         self.settings = present(self.settings | settings)
         YAML(typ="safe").dump(self.settings, self.config_path)
 
-    def start(self):
+    def start(self, wrap=lambda application: application):
         self.application = Application(Config.load(self.config_path))
-        self._running.enter_context(serving(self.application, self.port, self.application.begin_shutdown))
+        self._running.enter_context(
+            serving(wrap(self.application), self.port, self.application.begin_shutdown)
+        )
         return self
 
     def start_process(self, *arguments):
@@ -95,18 +97,41 @@ class Deployment:
         self.configure(**settings)
         self.start()
 
-    def command(self, *arguments, stdin=None):
+    def command(self, *arguments, stdin=None, exit_code=0):
         result = CliRunner().invoke(
             cli.app, [*arguments, "-c", str(self.config_path)], stdin, catch_exceptions=False
         )
-        assert result.exit_code == 0, result.output
+        assert result.exit_code == exit_code, result.output
         return json.loads(result.stdout) if "json" in arguments else result.output
 
     @contextlib.contextmanager
     def store(self):
         store = open_state(Config.load(self.config_path))
-        with contextlib.closing(store.database):
+        with contextlib.closing(store):
             yield store
+
+    def records(self, event):
+        lines = self.command("log", "show", f"--event={event}", "--format=json").splitlines()
+        return [json.loads(line) for line in lines]
+
+    def change_policy(self, text, name="policy.yaml", outcome="policy.reloaded"):
+        before = len(self.records(outcome))
+        self.config_path.with_name(name).write_text(text)
+        eventually(lambda: len(self.records(outcome)) > before)
+
+    def pin(self):
+        before = len(self.records("policy.reloaded"))
+        output = self.command("pin")
+        eventually(lambda: len(self.records("policy.reloaded")) > before)
+        return output
+
+    def gateway_token(self, server, user=None, groups=(), **parameters):
+        """Of a person, or else of a new machine."""
+        resource = f"{self.issuer}/mcp/{server}"
+        if user:
+            return self.flow(self.browser_of(user), resource=resource, **parameters).tokens()["access_token"]
+        machine = self.add_client(f"--server={server}", *(f"--group={group}" for group in groups))
+        return self.machine_token(machine, resource=resource, **parameters).json()["access_token"]
 
     def add_user(self, *groups):
         name = f"user-{secrets.token_hex(4)}"
@@ -193,7 +218,7 @@ class Flow:
     def url(self):
         return str(httpx2.URL(f"{self.weir.url}/authorize", params=self.parameters))
 
-    def start(self):
+    def start(self, wrap=lambda application: application):
         return self.browser.get(self.url)
 
     def decide(self, decision="allow"):

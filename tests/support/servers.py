@@ -8,8 +8,7 @@ import threading
 import time
 
 import uvicorn
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 
 def eventually(condition, seconds=10):
@@ -82,29 +81,3 @@ class DocumentHost:
     async def __call__(self, scope, receive, send):
         self._requests.append(self.origin + scope["path"])
         await self._answers.get(self._requests[-1], Response(status_code=404))(scope, receive, send)
-
-
-class RecordingUpstream:
-    """An MCP server that checks nothing, records what it gets, and answers as a test tells it to."""
-
-    def __init__(self, tools):
-        self.tools = [{"name": name, "inputSchema": schema} for name, schema in tools.items()]
-        self.url = None
-        self.reset()
-
-    def reset(self):
-        self.received = []
-        self.answer = None
-
-    async def __call__(self, scope, receive, send):
-        request = Request(scope, receive)
-        body = await request.body()
-        message = json.loads(body)
-        result = {"resultType": "complete", "content": []}
-        if message["method"] == "tools/list":
-            result = {"resultType": "complete", "tools": self.tools, "ttlMs": 0, "cacheScope": "public"}
-        response = JSONResponse({"jsonrpc": "2.0", "id": message["id"], "result": result})
-        if message["id"] != "mcpweir-catalog":
-            self.received.append({"message": message, "body": body, "headers": request.headers})
-            response = self.answer(message) if self.answer else response
-        await response(scope, receive, send)

@@ -1,6 +1,5 @@
 """Client authentication (OAuth 2.1 section 2.4), done before authlib because it may have to wait."""
 
-import logging
 from typing import NamedTuple
 
 from authlib.oauth2.rfc6749.errors import InvalidClientError, InvalidRequestError
@@ -14,9 +13,7 @@ from mcpweir_authz.store import grants
 from mcpweir_core.durations import MINUTE
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.counters import Limit
-from mcpweir_core.storage.database import Database
-
-log = logging.getLogger(__name__)
+from mcpweir_core.storage.store import Store
 
 FAILURES_PER_ADDRESS = Limit(300, MINUTE)
 
@@ -29,9 +26,10 @@ class _Credentials(NamedTuple):
 
 
 class ClientAuthenticator:
-    def __init__(self, directory: ClientDirectory, database: Database, audiences: frozenset[str]) -> None:
+    def __init__(self, directory: ClientDirectory, store: Store, audiences: frozenset[str]) -> None:
         self._directory = directory
-        self._database = database
+        self._database = store.database
+        self._audit = store.audit
         self._audiences = audiences
         self._failures = RateLimit(FAILURES_PER_ADDRESS)
 
@@ -57,8 +55,8 @@ class ClientAuthenticator:
             ):
                 # On invalid_client a client throws its tokens away, although they are still good.
                 raise UnavailableError(error.description) from None
+            self._audit.tally("client_auth.failed", address, error.description)
             self._failures.take(address)
-            log.warning("Failed client authentication from %r: %s", address, error.description)
             raise
         request.client, request.auth_method = client, method
 

@@ -1,7 +1,6 @@
 """The token endpoint (OAuth 2.1 section 3.2)."""
 
 import asyncio
-import logging
 from typing import Any
 
 from authlib.oauth2.base import OAuth2Error
@@ -14,8 +13,6 @@ from mcpweir_authz.grants.base import ReplayError
 from mcpweir_authz.oauth import OAuthServer
 from mcpweir_authz.store import revocations
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, json_response
-
-log = logging.getLogger(__name__)
 
 
 class TokenEndpoint:
@@ -39,7 +36,10 @@ class TokenEndpoint:
             response = await self._database.write(_issue_in_transaction, grant)
         except ReplayError as replay:
             await self._database.write(revocations.revoke, "grant", replay.grant.id)
-            log.warning("Ended grant %s of client %r after a replay", replay.grant.id, replay.grant.client_id)
+            ended = replay.grant
+            self._server.store.audit.note(
+                "token.replayed", user=ended.user_id, client=ended.client_id, grant=ended.id
+            )
             raise
         if request.authorization_code:
             await self._directory.keep_keys(request.client)

@@ -1,6 +1,5 @@
 """Revocation (RFC 7009) and introspection (RFC 7662). A token's form tells its type, so hints are ignored."""
 
-import logging
 from typing import Any
 
 from authlib.oauth2.rfc6749.errors import InvalidGrantError, InvalidRequestError
@@ -14,8 +13,6 @@ from mcpweir_authz.store import grants, revocations
 from mcpweir_authz.store.grants import Grant
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, json_response
 from mcpweir_core.tokens.access_tokens import AccessTokens, InvalidTokenError, VerifiedToken
-
-log = logging.getLogger(__name__)
 
 
 class TokenStatus:
@@ -34,11 +31,11 @@ class TokenStatus:
             raise InvalidGrantError("The token was issued to another client.")
         if isinstance(found, Grant):
             await self._database.write(revocations.revoke, "grant", found.id)
-            log.info("Client %r ended grant %s", found.client_id, found.id)
+            ended = {"user": found.user_id, "grant": found.id}
         else:
-            await self._database.write(
-                revocations.revoke, "token", found.caller.claims["jti"], found.expires_at
-            )
+            ended = {"user": found.caller.id, "jti": found.caller.claims["jti"]}
+            await self._database.write(revocations.revoke, "token", ended["jti"], found.expires_at)
+        self._server.store.audit.note("token.revoked", client=request.client.id, **ended)
         return json_response(200, {})
 
     async def introspect(self, scope: Scope, headers: Headers, receive: Receive) -> Response:

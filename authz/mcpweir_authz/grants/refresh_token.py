@@ -6,7 +6,6 @@ racing refreshes all get the same one, although only hashes are stored.
 """
 
 import hmac
-import logging
 import re
 import secrets
 import time
@@ -21,11 +20,9 @@ from mcpweir_authz.minting import TokenResponse
 from mcpweir_authz.oauth import OAuthServer, Request
 from mcpweir_authz.store import grants
 from mcpweir_authz.store.grants import Grant
-from mcpweir_authz.store.opening import Store
 from mcpweir_authz.store.users import User
 from mcpweir_core.encoding import digest, new_id
-
-log = logging.getLogger(__name__)
+from mcpweir_core.storage.store import Store
 
 _FORMAT_1 = re.compile(r"mwr1_([0-9a-f]{32})([0-9a-f]{64})[0-9a-f]{32}")
 
@@ -95,7 +92,7 @@ class RefreshGrant(PersonGrant, RefreshTokenGrant[Client, User, Grant]):
         salt = str(grant.rotation_salt) if is_repeat else new_id()
         successor = _compose(store, grant.id, store.mac("refresh successor", presented, salt))
         if is_repeat:
-            log.warning("A spent refresh token of grant %s was used within its grace time", grant.id)
+            store.audit.record("token.grace", user=grant.user_id, client=grant.client_id, grant=grant.id)
         else:
             grants.change(
                 self.request.connection,

@@ -1,6 +1,5 @@
 """The authorization endpoint and its consent page. No state is kept: each step checks the request anew."""
 
-import logging
 from typing import Any
 from urllib.parse import urlencode
 
@@ -26,8 +25,6 @@ from mcpweir_authz.store import clients, grants, head, sessions
 from mcpweir_authz.store.sessions import Session
 from mcpweir_core import asgi
 from mcpweir_core.urls import parse_http_url
-
-log = logging.getLogger(__name__)
 
 CONSENT_PATH = "/consent"
 _SILENT_OUTCOMES = (LoginRequiredError, ConsentRequiredError)
@@ -148,11 +145,19 @@ class AuthorizePages:
             request.scope = " ".join(scope for scope in _grantable_scopes(request, session) if scope in shown)
             if Prompts(request.payload).is_silent and not _has_consented(request, redirect_uri, session):
                 raise ConsentRequiredError("The user has to consent.")
-            return grant.create_authorization_response(redirect_uri, session.user)
+            response = grant.create_authorization_response(redirect_uri, session.user)
+            self._server.store.audit.record(
+                "consent",
+                user=session.user.id,
+                name=session.user.name,
+                client=request.client.id,
+                server=request.target.name,
+                scope=request.scope,
+            )
+            return response
 
         approved = await self._database.write(store)
         await self._directory.keep_document(request.client)
-        log.info("%s let client %r use %s", request.user.name, request.client.id, request.target.name)
         return redirect(self._server.location_of(approved))
 
     def _refuse(

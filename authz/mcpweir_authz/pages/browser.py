@@ -9,8 +9,8 @@ from fastapi import Request, Response
 from mcpweir_authz.forms import read_form
 from mcpweir_authz.pages.rendering import PageError
 from mcpweir_authz.store import sessions
-from mcpweir_authz.store.opening import Store
 from mcpweir_core import asgi
+from mcpweir_core.storage.store import Store
 from mcpweir_core.urls import parse_http_url
 
 _COOKIE_VALUE = re.compile(r"[A-Za-z0-9_-]{40,64}")

@@ -11,9 +11,10 @@ from mcpweir_authz.pages.browser import Browsers
 from mcpweir_authz.pages.rendering import Renderer, redirect
 from mcpweir_authz.rate_limit import address_of
 from mcpweir_authz.store import sessions
-from mcpweir_authz.store.opening import Store
 from mcpweir_core.encoding import new_secret
 from mcpweir_core.storage.counters import LimitReachedError
+from mcpweir_core.storage.store import Store
+from mcpweir_policies.approvals import APPROVALS_PATH
 
 SIGN_IN_PATH = "/sign-in"
 SIGN_OUT_PATH = "/sign-out"
@@ -68,7 +69,9 @@ class SignInPages:
         if session is None:
             return self.form(request, "/")
         hidden = self._browsers.hidden_fields(self._browsers.session.read(request), SIGN_OUT_PATH)
-        return self._renderer.page("home.html", user=session.user, action=SIGN_OUT_PATH, hidden=hidden)
+        return self._renderer.page(
+            "home.html", user=session.user, action=SIGN_OUT_PATH, hidden=hidden, approvals=APPROVALS_PATH
+        )
 
     async def sign_out(self, request: Request) -> Response:
         await self._browsers.read_post(request, self._browsers.session)

@@ -5,17 +5,21 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
 from mcpweir_authz.endpoints.discovery import AUTHORIZE_PATH
+from mcpweir_authz.pages.approvals import ApprovalPages
 from mcpweir_authz.pages.authorize import CONSENT_PATH, AuthorizePages
 from mcpweir_authz.pages.rendering import PageError, Renderer, refused_request
 from mcpweir_authz.pages.sign_in import SIGN_IN_PATH, SIGN_OUT_PATH, SignInPages
 from mcpweir_core.asgi import DisconnectedError
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.counters import LimitReachedError
+from mcpweir_policies.approvals import APPROVALS_PATH
 
 _HANDLED = (PageError, OAuth2Error, LimitReachedError, UnavailableError, HTTPException, DisconnectedError)
 
 
-def build_site(authorize: AuthorizePages, sign_in: SignInPages, renderer: Renderer) -> FastAPI:
+def build_site(
+    authorize: AuthorizePages, sign_in: SignInPages, approvals: ApprovalPages, renderer: Renderer
+) -> FastAPI:
     site = FastAPI(openapi_url=None, redirect_slashes=False)
     site.get("/")(sign_in.home)
     site.get(SIGN_IN_PATH)(sign_in.show)
@@ -24,6 +28,9 @@ def build_site(authorize: AuthorizePages, sign_in: SignInPages, renderer: Render
     site.get(AUTHORIZE_PATH)(authorize.start)
     site.post(AUTHORIZE_PATH)(authorize.start_by_post)
     site.post(CONSENT_PATH)(authorize.decide)
+    site.get(APPROVALS_PATH)(approvals.show_all)
+    site.get(APPROVALS_PATH + "/{approval_id}")(approvals.show)
+    site.post(APPROVALS_PATH + "/{approval_id}")(approvals.decide)
 
     async def show_error(_request: Request, error: Exception) -> Response:
         response = renderer.error(_as_page(error))
@@ -51,4 +58,4 @@ def _as_page(error: Exception) -> PageError:
                 error.status_code, error.detail, "There is no such page here. Check the address."
             )
         case _:
-            return PageError(503, "Sign-in is unavailable", "Nothing was changed. Try again in a moment.")
+            return PageError(503, "This page is unavailable", "Nothing was changed. Try again in a moment.")

@@ -6,8 +6,8 @@ from sqlalchemy import Connection, Table, delete, select
 
 from mcpweir_authz.settings import TOKEN_HORIZON
 from mcpweir_authz.store import signing_keys
-from mcpweir_authz.store.opening import Store
 from mcpweir_core.storage import schema
+from mcpweir_core.storage.store import Store
 
 _BATCH = 1000
 _KEPT_PAST_EXPIRY = {
@@ -16,6 +16,9 @@ _KEPT_PAST_EXPIRY = {
     schema.clients: 0,
     schema.client_documents: 0,
     schema.counters: 0,
+    schema.approvals: 0,
+    schema.ledger: 0,
+    schema.mcp_sessions: 0,
     schema.grants: TOKEN_HORIZON,  # its last access token must stay revocable
 }
 

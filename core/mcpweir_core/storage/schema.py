@@ -114,3 +114,47 @@ counters = Table(
     Column("hits", Integer, nullable=False),
     Column("expires_at", Double, nullable=False, index=True),
 )
+
+# The last record that each writer of the audit log has synced, and the first that has not been pruned.
+audit_heads = Table(
+    "audit_heads",
+    metadata,
+    Column("writer", Text, primary_key=True),
+    Column("first_sequence", BigInteger, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("mac", Text, nullable=False),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("call_hash", Text, nullable=False, index=True),
+    Column("user_id", Text, nullable=False, index=True),
+    Column("status", Text, nullable=False),
+    Column("needs", JSON, nullable=False),
+    Column("sealed_summary", LargeBinary, nullable=False),
+    Column("sealed_arguments", LargeBinary, nullable=False),
+    Column("decided_by", Text),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+# What a policy remembers of a caller: the use of a limit, or their data-flow state.
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("sealed_value", LargeBinary, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+# Sessions of clients that speak MCP 2025-11-25 or earlier.
+mcp_sessions = Table(
+    "mcp_sessions",
+    metadata,
+    Column("id_hash", Text, primary_key=True),
+    Column("user_id", Text, nullable=False, index=True),
+    Column("sealed_state", LargeBinary, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)

@@ -30,10 +30,10 @@ class Caller:
     id: str
     kind: Literal["person", "machine"]
     name: str
-    groups: tuple[str, ...]
-    client_id: str
-    scopes: tuple[str, ...]
-    claims: Mapping[str, Any] = field(compare=False, repr=False)
+    groups: tuple[str, ...] = ()
+    client_id: str = ""
+    scopes: tuple[str, ...] = ()
+    claims: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 class VerifiedToken(NamedTuple):

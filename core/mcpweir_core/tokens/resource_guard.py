@@ -28,12 +28,14 @@ class ResourceGuard:
         advertised_scopes: Iterable[str] = (),
         required_scopes: Iterable[str] = (),
         allowed_origins: Iterable[str] = (),
+        on_refusal: Callable[[str, str, str], None] = lambda _event, _address, _why: None,
     ) -> None:
         url = parse_http_url(resource)
         metadata_path = "/.well-known/oauth-protected-resource" + url.path.removesuffix("/")
         self.metadata_paths = (unquote(metadata_path), unquote(metadata_path) + "/")
         self._metadata_url = url.origin + metadata_path + (f"?{url.query}" if url.query else "")
         self._tokens = tokens
+        self._on_refusal = on_refusal
         self._resource = canonical_resource(resource)
         self._required = frozenset(required_scopes)
         self._scopes = sorted(self._required.union(advertised_scopes))
@@ -92,7 +94,7 @@ class ResourceGuard:
         except TimeoutError:
             if not deadline.expired():
                 raise
-            revoked = self._challenge(401, "invalid_token", "The token has ended.")
+            revoked = self._challenge("invalid_token", "The token has ended.")
             await reply.end_with(asgi.UNAVAILABLE if trust.is_cut_off else revoked)
 
     async def _admit(self, scope: Scope, headers: Headers) -> VerifiedToken | Response:
@@ -104,21 +106,27 @@ class ResourceGuard:
                 return asgi.preflight(headers, b"GET, POST, DELETE")
         text = bearer_token(headers)
         if text is None:
-            return self._challenge(401, None, "Send an access token in the Authorization header.")
+            return self._challenge(None, "Send an access token in the Authorization header.")
         try:
             token = await self._tokens.verify(text, self._resource)
         except InvalidTokenError as error:
-            return self._challenge(401, "invalid_token", str(error))
+            self._on_refusal("token.refused", (scope.get("client") or ("",))[0], str(error))
+            return self._challenge("invalid_token", str(error))
         except UnavailableError:
             return asgi.UNAVAILABLE
         if not self._required.issubset(token.caller.scopes):
-            return self._challenge(403, "insufficient_scope", "The token lacks a required scope.")
+            return self.step_up(self._required)
         return token
 
-    def _challenge(self, status: int, error: str | None, description: str) -> Response:
-        scopes = sorted(self._required) if status == 403 else self._scopes
+    def step_up(self, scopes: Iterable[str]) -> Response:
+        wanted, description = " ".join(sorted(set(scopes))), "The token lacks a required scope."
         return challenge(
-            status, error, description, resource_metadata=self._metadata_url, scope=" ".join(scopes)
+            403, "insufficient_scope", description, resource_metadata=self._metadata_url, scope=wanted
+        )
+
+    def _challenge(self, error: str | None, description: str) -> Response:
+        return challenge(
+            401, error, description, resource_metadata=self._metadata_url, scope=" ".join(self._scopes)
         )
 
 

@@ -1,13 +1,22 @@
 """JSON-RPC requests and errors."""
 
+import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from mcpweir_core import strict_json
 
 PROTOCOL_VERSION = "2026-07-28"
+LEGACY_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 META_VERSION = "io.modelcontextprotocol/protocolVersion"
 META_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+META_CLIENT = "io.modelcontextprotocol/clientInfo"
+META_SERVER = "io.modelcontextprotocol/serverInfo"
+META_LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+META_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+META_RELATED_TASK = "io.modelcontextprotocol/related-task"
+TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 MAX_RESULT_BYTES = 32 * 1024 * 1024
 
@@ -17,6 +26,7 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
 UNSUPPORTED_PROTOCOL_VERSION = -32022
 
 RequestId = str | int
@@ -44,19 +54,58 @@ class RpcRequest(NamedTuple):
     method: str
     params: Json
 
-    def encode(self) -> bytes:
-        return strict_json.dumps(
-            {"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": self.params}
-        )
+    @property
+    def message(self) -> Json:
+        return {"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": self.params}
+
+    @property
+    def capabilities(self) -> Json:
+        return member(self.params, "_meta", META_CAPABILITIES)
 
 
-def parse_request(body: bytes) -> RpcRequest:
+def new_request(method: str, capabilities: Json, **params: Any) -> RpcRequest:
+    meta = {META_VERSION: PROTOCOL_VERSION, META_CAPABILITIES: capabilities}
+    return RpcRequest("mcpweir", method, {"_meta": meta, **params})
+
+
+def notification(method: str, **params: Any) -> Json:
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+def member(value: Any, *keys: str) -> Json:
+    """The object at a path within a stranger's message, or else an empty one."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def without(value: Json, *keys: str) -> Json:
+    return {key: item for key, item in value.items() if key not in keys}
+
+
+def encode(message: Json) -> bytes:
+    """For what a server sent, which may hold lone surrogates."""
+    return json.dumps(message, separators=(",", ":")).encode()
+
+
+def can_answer(capabilities: Json, method: str, params: Json) -> bool:
+    """Whether a client has declared the capability that a server's request needs."""
+    if method == "elicitation/create" and "elicitation" in capabilities:
+        return params.get("mode", "form") in tuple(member(capabilities, "elicitation") or ["form"])
+    return {"sampling/createMessage": "sampling", "roots/list": "roots"}.get(method) in capabilities
+
+
+def parse_object(body: bytes) -> Json:
     try:
         message = strict_json.loads(body)
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"The body is not strict JSON: {str(error)[:200]}.") from None
     if not isinstance(message, dict):
         raise RpcError(INVALID_REQUEST, "Send one JSON-RPC object. Batches are not part of MCP.")
+    return message
+
+
+def as_request(message: Json) -> RpcRequest:
     if not _ENVELOPE.issuperset(message):
         raise RpcError(INVALID_REQUEST, "A request has no keys but jsonrpc, id, method and params.")
     method, params = message.get("method"), message.get("params", {})

@@ -12,7 +12,7 @@ from pydantic_core import Url
 
 MAX_URL_LENGTH = 64 * 1024
 MAX_ADDRESS_LENGTH = 254
-MAX_TEXT_LENGTH = 4 * 1024 * 1024
+MAX_TEXT_LENGTH = 256 * 1024
 MAX_LINKS = 10_000
 
 _UNSAFE_IN_URL = re.compile(r"[\\\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")

@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel, ConfigDict, create_model
 from pydantic.alias_generators import to_camel
 
-from mcpweir_gateway.argument_reading import InvalidArgumentsError
-from mcpweir_gateway.tool_schema import ToolSchema
+from mcpweir_policies.argument_reading import InvalidArgumentsError
+from mcpweir_policies.tool_schema import ToolSchema
 
 
 class Soft(BaseModel):

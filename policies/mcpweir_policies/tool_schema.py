@@ -1,19 +1,16 @@
 """A tool's input schema: which arguments are valid, and which are mirrored into headers."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
 import jsonschema_rs
 
-from mcpweir_core import asgi
 from mcpweir_core.text import visible
-from mcpweir_core.wire import mirrored_headers
-from mcpweir_core.wire.messages import Json
-from mcpweir_gateway.argument_reading import InvalidArgumentsError, Reader, SchemaIndex, refuse_imitations
-from mcpweir_gateway.inbound import header_mismatch
-from mcpweir_gateway.settings import HEADER_NAME
+from mcpweir_core.wire.messages import Json, member
+from mcpweir_core.wire.mirrored_headers import HEADER_NAME
+from mcpweir_policies.argument_reading import InvalidArgumentsError, Reader, SchemaIndex, refuse_imitations
 
 _EXPLAINED_VALUES = 200
 _EXPLAINED_DEPTH = 4
@@ -51,21 +48,17 @@ class ToolSchema:
             # It is circular, or misuses a keyword of another draft.
             raise InvalidArgumentsError(_UNUSABLE) from None
 
-    def checked_headers(self, arguments: Json, headers: asgi.Headers) -> dict[str, str]:
-        """Mcp-Param-* headers, rebuilt from the body. Any other would reach the server unjudged."""
-        rebuilt = {}
+    def mirrored_values(self, arguments: Json) -> Iterator[tuple[str, object]]:
+        """Each Mcp-Param-* header that the schema declares, with the argument that it mirrors."""
         for header, path in self._mirrored:
-            value: object = arguments
-            for key in path:
-                value = value.get(key) if isinstance(value, dict) else None
-            sent = headers.get(header.lower().encode())
-            if isinstance(value, str | int | float):
-                if sent is None or not mirrored_headers.matches(sent, value):
-                    raise header_mismatch(header)
-                rebuilt[header] = mirrored_headers.encode(value)
-            elif sent is not None:
-                raise header_mismatch(header)
-        return rebuilt
+            yield header, member(arguments, *path[:-1]).get(path[-1])
+
+    def forms_of(self, path: Sequence[str]) -> list[Json] | None:
+        """The subschemas that may describe an argument: none if it cannot exist, and None if that is open."""
+        try:
+            return Reader(self._index).forms_of(path)
+        except (InvalidArgumentsError, RecursionError, TypeError, ValueError):
+            return None
 
     @cached_property
     def _index(self) -> SchemaIndex:

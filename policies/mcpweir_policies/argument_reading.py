@@ -1,7 +1,7 @@
 """Read valid arguments as their server will, so that a rule judges the call that runs."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -60,6 +60,18 @@ class Reader:
                         f"more than {_MAX_JSON_TEXTS} of them are JSON within a string"
                     )
         return [self._completed(variant, ["#"]) for variant in variants]
+
+    def forms_of(self, path: Sequence[str]) -> list[Json] | None:
+        applicable = list(self._alternatives("#"))
+        for name in path:
+            pointers = self._declared(applicable).get(name)
+            if pointers is None:
+                is_object = any(self._parts[at].get("type") in ("object", None) for at in applicable)
+                return None if is_object and not self._is_closed(applicable) else []
+            applicable = [at for pointer in pointers for at in self._alternatives(pointer)]
+            items = [at for pointer in self._of_item(applicable, 0) for at in self._alternatives(pointer)]
+            applicable += items  # a path looks through lists
+        return [self._parts[at] for at in applicable] or None
 
     def _decoded(self, name: str, text: Any, pointers: list[str]) -> list[Any]:
         """The value that a string spells in JSON, if the server could take it in the string's place."""
@@ -161,13 +173,18 @@ class Reader:
         return defaults
 
     def _forms(self, pointer: str) -> Iterator[Json]:
+        return (self._parts[at] for at in self._alternatives(pointer))
+
+    def _alternatives(self, pointer: str) -> Iterator[str]:
         """A subschema, with all that it refers to or offers as an alternative."""
         self._count_step()
-        part = self._parts.get(pointer, {})
-        yield part
+        if pointer not in self._parts:
+            return
+        part = self._parts[pointer]
+        yield pointer
         below = [at for keyword in ("allOf", "anyOf", "oneOf") for at in _branches(pointer, part, keyword)]
         for at in below + ([self._index.resolve(part["$ref"])] if "$ref" in part else []):
-            yield from self._forms(at)
+            yield from self._alternatives(at)
 
     def _is_closed(self, applicable: list[str]) -> bool:
         parts = [self._parts[at] for at in applicable]

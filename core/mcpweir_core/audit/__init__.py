@@ -1,0 +1,1 @@
+"""The audit log: JSON Lines, in one hash chain per writing process."""

@@ -1,0 +1,143 @@
+"""Read, verify and prune what the writers left."""
+
+import contextlib
+import heapq
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jiter
+from sqlalchemy import Connection, Row, delete, select, update
+
+from mcpweir_core.audit import chain
+from mcpweir_core.audit.chain import Segment
+from mcpweir_core.errors import OperatorError
+from mcpweir_core.storage.schema import audit_heads
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Verification:
+    chains: int = 0
+    records: int = 0
+    problems: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+def records(folder: Path) -> Iterator[Record]:
+    """The records of all writers, oldest first. This does not verify them."""
+    upcoming = sorted(chain.segments_by_writer(folder).items(), reverse=True)  # a name starts with its time
+    heap: list[tuple[str, str, Record, Iterator[Record]]] = []
+
+    def advance(writer: str, rest: Iterator[Record]) -> None:
+        if record := next(rest, None):
+            heapq.heappush(heap, (record["time"], writer, record, rest))
+
+    # A chain is opened only when its turn comes, since there can be more of them than file descriptors.
+    while heap or upcoming:
+        now = heap[0][0].replace("-", "").replace(":", "")[:15] if heap else ""
+        if upcoming and (not heap or upcoming[-1][0][:15] <= now):
+            writer, segments = upcoming.pop()
+            advance(writer, _parsed(segments))
+        else:
+            _, writer, record, rest = heapq.heappop(heap)
+            yield record
+            advance(writer, rest)
+
+
+def verify(folder: Path, key: bytes, connection: Connection) -> Verification:
+    # Heads first: a running writer's files are then at or past its head.
+    heads = {row.writer: row for row in connection.execute(select(audit_heads))}
+    written, outcome = chain.segments_by_writer(folder), Verification()
+    for writer in sorted(heads.keys() | written.keys()):
+        outcome.chains += 1
+        if writer not in heads:
+            outcome.skipped.append(f"{writer}: has no checkpoint, so a truncation would not show.")
+        if problem := _verify_chain(writer, written.get(writer, []), heads.get(writer), key, outcome):
+            outcome.problems.append(problem)
+    return outcome
+
+
+def prune(folder: Path, before: float, connection: Connection) -> list[Path]:
+    """Note that each chain starts later, and return the files to delete once that is committed."""
+    unwanted = []
+    for writer, segments in chain.segments_by_writer(folder).items():
+        old = next((at for at, each in enumerate(segments) if each.path.stat().st_mtime >= before), None)
+        unwanted += [segment.path for segment in segments[:old]]
+        is_its_head = audit_heads.c.writer == writer
+        if old is None:
+            connection.execute(delete(audit_heads).where(is_its_head))
+        elif old:
+            first = segments[old].first_sequence
+            connection.execute(update(audit_heads).where(is_its_head).values(first_sequence=first))
+    return unwanted
+
+
+def _verify_chain(
+    writer: str, segments: list[Segment], head: Row[Any] | None, key: bytes, outcome: Verification
+) -> str | None:
+    start = head.first_sequence if head else segments[0].first_sequence
+    checkpoint = head.sequence if head else 0
+    sequence, mac = start - 1, b""
+    for segment in (each for each in segments if each.first_sequence >= start):
+        if segment.first_sequence != sequence + 1:
+            return f"{segment.path}: the records from {sequence + 1} on, before this file, are missing."
+        with _opened(segment.path) as lines:
+            for number, line in enumerate(lines, 1):
+                if number == 1 and (header := _record(line)):
+                    _check_version(segment.path, header)
+                    mac = mac or str(header.get("previous")).encode()  # what came before was pruned
+                following = chain.follow(key, mac, line)
+                if following is None and not line.endswith(b"\n") and sequence >= checkpoint:
+                    outcome.skipped.append(f"{segment.path}:{number}: is unfinished.")
+                    break
+                if following is None:
+                    return f"{segment.path}:{number}: was changed, added or moved, or follows a removed line."
+                sequence, mac = sequence + 1, following
+                outcome.records += 1
+                if head and sequence == checkpoint and mac.decode() != head.mac:
+                    return f"{segment.path}:{number}: is not the record that the database has noted."
+    if sequence < checkpoint:
+        return f"{writer}: records {sequence + 1} to {checkpoint} are missing."
+    return None
+
+
+def _parsed(segments: list[Segment]) -> Iterator[Record]:
+    for segment in segments:
+        with _opened(segment.path) as lines:
+            for number, line in enumerate(lines, 1):
+                if not line.endswith(b"\n"):
+                    break  # it is being written
+                record = _record(line)
+                if record is None:
+                    raise OperatorError(
+                        f"{segment.path}:{number}: is not a record. Run `mcpweir log verify`."
+                    )
+                if record["event"] == chain.HEADER_EVENT:
+                    _check_version(segment.path, record)
+                else:
+                    yield record
+
+
+def _record(line: bytes) -> Record | None:
+    with contextlib.suppress(ValueError):
+        record = jiter.from_json(line)
+        if isinstance(record, dict) and all(isinstance(record.get(key), str) for key in ("time", "event")):
+            return record
+    return None
+
+
+def _check_version(path: Path, header: Record) -> None:
+    if isinstance(version := header.get("version"), int) and version > chain.FORMAT_VERSION:
+        raise OperatorError(f"{path}: has format {version}, which this release does not know.")
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Iterator[bytes]]:
+    if not os.access(path, os.R_OK):
+        raise OperatorError(f"{path}: cannot be read.")
+    with path.open("rb") as stream:
+        yield stream

@@ -1,0 +1,151 @@
+"""One process's chain of audit records."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import secrets
+import threading
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+
+from mcpweir_core import strict_json
+from mcpweir_core.audit import chain
+from mcpweir_core.durations import DAY
+from mcpweir_core.errors import UnavailableError
+from mcpweir_core.storage.database import Database, upsert
+from mcpweir_core.storage.schema import audit_heads
+
+log = logging.getLogger(__name__)
+
+_SYNC_SECONDS = 1
+_TALLY_SECONDS = 10
+_MAX_TALLIES = 20
+
+
+class AuditLog:
+    def __init__(self, folder: Path, key: bytes, database: Database, rotate_bytes: int) -> None:
+        self.folder = folder
+        self.key = key
+        self._database = database
+        self._rotate_bytes = rotate_bytes
+        self._writer = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+        self._lock = threading.Lock()  # database threads record too
+        self._syncing = threading.Lock()
+        self._file: int | None = None
+        self._unsynced_files: list[int] = []
+        self._size = 0
+        self._opened_at = 0.0
+        self._sequence = self._synced_sequence = 0
+        self._mac = b""
+        self._is_failing = False
+        self._tallies: Counter[tuple[str, str, str]] = Counter()
+
+    def record(self, event: str, **fields: object) -> None:
+        """Hand a record to the operating system, or raise UnavailableError so that nothing goes unlogged."""
+        with self._lock:
+            try:
+                if self._file is None or self._size >= self._rotate_bytes or self._is_a_day_old():
+                    self._start_segment()
+                self._append(event, fields)
+            except OSError as error:
+                if not self._is_failing:
+                    log.error("Refusing requests until the audit log can be written: %s", error)
+                self._is_failing = True
+                raise UnavailableError(f"The audit log cannot be written: {error}.") from None
+            self._is_failing = False
+
+    def note(self, event: str, **fields: object) -> None:
+        """For what must happen even when the disk is full, such as a revocation."""
+        with contextlib.suppress(UnavailableError):
+            self.record(event, **fields)
+
+    def tally(self, event: str, address: str, subject: str = "") -> None:
+        """For failures that anyone can cause. They are counted, so that a flood cannot fill the disk."""
+        key = (event, address, subject)
+        self._tallies[
+            key if key in self._tallies or len(self._tallies) < _MAX_TALLIES else (event, "", "")
+        ] += 1
+
+    def sync(self) -> None:
+        """Flush to disk, then note the chain's head in the database, where a truncation would show."""
+        with self._syncing:
+            with self._lock:
+                if self._file is not None and os.fstat(self._file).st_nlink == 0:
+                    self._leave_segment()  # somebody deleted it, so further records would be lost
+                finished, self._unsynced_files = self._unsynced_files, []
+                current, sequence, mac = self._file, self._sequence, self._mac.decode()
+            with contextlib.ExitStack() as stack:
+                for file in finished:
+                    stack.callback(os.close, file)
+                if sequence == self._synced_sequence:
+                    return
+                for file in finished if current is None else [*finished, current]:
+                    os.fsync(file)
+            with self._database.transaction() as connection:
+                head = {"sequence": sequence, "mac": mac}
+                connection.execute(
+                    upsert(connection, audit_heads)
+                    .values(writer=self._writer, first_sequence=1, **head)
+                    .on_conflict_do_update(index_elements=[audit_heads.c.writer], set_=head)
+                )
+            self._synced_sequence = sequence
+
+    async def keep_syncing(self) -> None:
+        while True:
+            for _ in range(_TALLY_SECONDS // _SYNC_SECONDS):
+                await asyncio.sleep(_SYNC_SECONDS)
+                await asyncio.to_thread(self._try_to_sync)
+            self._write_tallies()
+
+    def close(self) -> None:
+        self._write_tallies()
+        with self._lock:
+            self._leave_segment()
+        self._try_to_sync()
+
+    def _try_to_sync(self) -> None:
+        try:
+            self.sync()
+        except (OSError, UnavailableError) as error:
+            log.error("Cannot sync the audit log: %s", error)
+
+    def _write_tallies(self) -> None:
+        tallies, self._tallies = self._tallies, Counter()
+        for (event, address, subject), count in tallies.items():
+            self.note(event, count=count, address=address or None, subject=subject or None)
+
+    def _is_a_day_old(self) -> bool:
+        return time.time() - self._opened_at > DAY  # so that pruning never meets a file in use
+
+    def _start_segment(self) -> None:
+        self._leave_segment()
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = chain.segment_path(self.folder, self._writer, self._sequence + 1)
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._size, self._opened_at = 0, time.time()
+        header = {"version": chain.FORMAT_VERSION, "writer": self._writer, "previous": self._mac.decode()}
+        try:
+            self._append(chain.HEADER_EVENT, dict(header))
+        except OSError:
+            os.close(self._file)
+            self._file = None
+            path.unlink()
+            raise
+
+    def _leave_segment(self) -> None:
+        if self._file is not None:
+            self._unsynced_files.append(self._file)
+            self._file = None
+
+    def _append(self, event: str, fields: dict[str, object]) -> None:
+        record = {"seq": self._sequence + 1, "time": datetime.now(UTC), "event": event, **fields}
+        line, mac = chain.link(self.key, self._mac, strict_json.dumps(record))
+        file = -1 if self._file is None else self._file
+        if os.write(file, line) < len(line):
+            os.ftruncate(file, self._size)  # half a line would break the chain
+            raise OSError("the disk is full")
+        self._size += len(line)
+        self._sequence, self._mac = self._sequence + 1, mac

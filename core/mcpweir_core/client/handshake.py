@@ -1,0 +1,126 @@
+"""Find out which era a server speaks, and connect to it in that one."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from importlib.metadata import version
+
+from mcpweir_core.client.channel import Channel
+from mcpweir_core.client.connection import Connection, NotMcpError, Route, ServerError
+from mcpweir_core.client.http_endpoint import HttpEndpoint
+from mcpweir_core.client.http_session import HttpSession
+from mcpweir_core.client.legacy_server import LegacyServer
+from mcpweir_core.client.stateless_http import Credential
+from mcpweir_core.client.stdio import Program, StdioChannel
+from mcpweir_core.concurrency import Tasks
+from mcpweir_core.wire import eras
+from mcpweir_core.wire.eras import Era
+from mcpweir_core.wire.messages import (
+    LEGACY_VERSIONS,
+    PROTOCOL_VERSION,
+    Json,
+    RpcRequest,
+    member,
+    new_request,
+    notification,
+)
+
+_CLIENT = {"name": "mcpweir", "version": version("mcpweir")}
+_PROBE_SECONDS = 3
+
+
+class OtherEraError(ServerError):
+    def __init__(self) -> None:
+        super().__init__("refused `initialize`")
+
+
+async def speaks_modern(connection: Connection) -> bool:
+    """Versioning, "Backward Compatibility": anything but a modern answer marks an older server."""
+    try:
+        reply = await connection.request(new_request("server/discover", {}), Route())
+    except NotMcpError as error:
+        if error.http_status > 500:  # a proxy's word that the server is down
+            raise
+        return False
+    versions = member(reply.message, "result").get("supportedVersions")
+    return isinstance(versions, list) and PROTOCOL_VERSION in versions
+
+
+async def open_session(endpoint: HttpEndpoint, credential: Credential, capabilities: Json) -> Connection:
+    session = HttpSession(endpoint, credential)
+    async with _closed_on_error(session):
+        greeting = await _initialize(session, capabilities)
+        session.use_version(greeting["protocolVersion"])
+        server = await _initialized(session, greeting)
+        await session.open_standing_stream()
+        return server
+
+
+async def start_process(
+    program: Program, timeout: float, era: Era | None, capabilities: Json, *, is_shared: bool = False
+) -> Connection:
+    """With no `era`, 2026-07-28 is tried first."""
+    channel = await StdioChannel.start(program, timeout, is_shared=is_shared)
+    async with _closed_on_error(channel):
+        if era == "legacy":
+            return await _initialized(channel, await _initialize(channel, capabilities))
+        try:
+            return channel if era == "modern" else await _probe(channel, capabilities)
+        except ServerError:
+            if channel.is_open:
+                raise
+    # Some older servers exit when the first request is not `initialize`.
+    return await start_process(program, timeout, "legacy", capabilities, is_shared=is_shared)
+
+
+async def _probe(channel: StdioChannel, capabilities: Json) -> Connection:
+    """Silence may mean an older server or a slow start, so after a while both greetings are out at once."""
+
+    async def greet() -> Json | None:
+        await asyncio.wait([probe], timeout=_PROBE_SECONDS)
+        with contextlib.suppress(OtherEraError):
+            return None if probe.done() and probe.result() else await _initialize(channel, capabilities)
+        return None
+
+    tasks = Tasks()
+    probe = tasks.start(speaks_modern(channel))
+    try:
+        greeting = await greet()
+        if greeting:
+            return await _initialized(channel, greeting)
+        await probe
+        return channel
+    finally:
+        await tasks.finish()
+        if not probe.cancelled():
+            probe.exception()  # seen, so that asyncio does not report it
+
+
+async def _initialize(channel: Channel, capabilities: Json) -> Json:
+    params = {
+        "protocolVersion": LEGACY_VERSIONS[0],
+        "capabilities": eras.without_tasks(capabilities),
+        "clientInfo": _CLIENT,
+    }
+    try:
+        reply = await channel.request(RpcRequest(0, "initialize", params), Route())
+    except NotMcpError as error:
+        raise error if error.http_status >= 500 else OtherEraError from None
+    greeting = member(reply.message, "result")
+    if greeting.get("protocolVersion") not in LEGACY_VERSIONS:
+        raise OtherEraError
+    return greeting
+
+
+async def _initialized(channel: Channel, greeting: Json) -> LegacyServer:
+    await channel.send(notification("notifications/initialized"))
+    return LegacyServer(channel, greeting)
+
+
+@contextlib.asynccontextmanager
+async def _closed_on_error(channel: Channel) -> AsyncIterator[None]:
+    try:
+        yield
+    except BaseException:
+        await channel.close()
+        raise

@@ -1,0 +1,106 @@
+"""A session with a server that speaks the Streamable HTTP of 2025-03-26 to 2025-11-25."""
+
+import asyncio
+import contextlib
+
+from mcpweir_core import strict_json
+from mcpweir_core.client.channel import Call, Channel
+from mcpweir_core.client.connection import NotMcpError, ServerError, SessionLostError, parse_message
+from mcpweir_core.client.http_endpoint import Head, HttpEndpoint
+from mcpweir_core.client.stateless_http import Credential
+from mcpweir_core.wire.messages import Json
+
+_PATIENCE_SECONDS = 1
+
+
+class HttpSession(Channel):
+    def __init__(self, endpoint: HttpEndpoint, credential: Credential) -> None:
+        super().__init__(endpoint.timeout)
+        self._endpoint = endpoint
+        self._credential = credential
+        self._session_headers: dict[str, str] = {}
+        self._carriers: dict[int, asyncio.Task[None]] = {}
+
+    def use_version(self, version: str) -> None:
+        self._session_headers["MCP-Protocol-Version"] = version
+
+    async def open_standing_stream(self) -> None:
+        """Servers send changes there, and some also the questions that arise during a call."""
+        if "Mcp-Session-Id" in self._session_headers:
+            is_settled = asyncio.Event()
+            self.tasks.start(self._follow(is_settled))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(is_settled.wait(), _PATIENCE_SECONDS)
+
+    async def send(self, message: Json, call: Call | None = None) -> None:
+        if call is None:
+            await self._endpoint.send("POST", strict_json.dumps(message), self._headers(), _discard)
+        else:
+            self._carriers[call.number] = self.tasks.start(self._carry(message, call))
+
+    def end(self, call: Call) -> None:
+        super().end(call)
+        if carrier := self._carriers.pop(call.number, None):
+            carrier.cancel()
+
+    async def close(self) -> None:
+        was_open = self.is_open
+        self._fail(ServerError("is no longer connected"))
+        await self.tasks.finish()
+        if was_open and "Mcp-Session-Id" in self._session_headers:
+            with contextlib.suppress(ServerError, TimeoutError):
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await self._endpoint.send("DELETE", b"", self._headers(), _discard)
+
+    def _headers(self) -> dict[str, str]:
+        return {**self._credential(), **self._session_headers}
+
+    async def _carry(self, request: Json, call: Call) -> None:
+        async def take(head: Head, data: bytes) -> bool | None:
+            if head.session_id and call.method == "initialize":
+                self._session_headers["Mcp-Session-Id"] = head.session_id
+            if head.is_stream and not data:
+                return None
+            message = parse_message(data) or {}
+            is_its_own = "method" not in message and message.get("id") == call.number
+            # The spec says 404. Servers written after the TypeScript SDK's examples say 400.
+            is_lost = head.status == 404 or (head.status == 400 and not is_its_own)
+            if is_lost and "Mcp-Session-Id" in self._session_headers:
+                call.fail(SessionLostError("has ended the session"))
+                self._fail(ServerError("has ended the session"))
+                return True
+            is_response = is_its_own and (head.status < 300 or "error" in message)
+            if not (is_response or (head.is_stream and "method" in message)):
+                raise NotMcpError(head.status)
+            await self._deliver(message, len(data), call)
+            return is_response or None
+
+        try:
+            await self._endpoint.send("POST", strict_json.dumps(request), self._headers(), take)
+            call.fail(ServerError("ended its stream without an answer"))
+        except ServerError as failure:
+            call.fail(failure)
+
+    async def _follow(self, is_settled: asyncio.Event) -> None:
+        async def take(head: Head, data: bytes) -> int | None:
+            is_settled.set()
+            if not head.is_stream:
+                return head.status
+            if (message := parse_message(data)) and "method" in message:
+                await self._deliver(message, len(data))
+            return None
+
+        has_worked = False
+        while self.is_open:
+            with contextlib.suppress(ServerError):
+                status = await self._endpoint.send("GET", b"", self._headers(), take, is_endless=True)
+                if status in (400, 404) and has_worked:
+                    self._fail(ServerError("has ended the session"))
+                if status is not None and status < 500 and not has_worked:
+                    return  # it offers no such stream
+            has_worked = is_settled.is_set()
+            await asyncio.sleep(_PATIENCE_SECONDS)
+
+
+async def _discard(_head: Head, _data: bytes) -> bool:
+    return True

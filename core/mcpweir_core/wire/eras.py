@@ -1,0 +1,51 @@
+"""What corresponds to what, between 2026-07-28 and the versions before it."""
+
+from typing import Literal
+
+from mcpweir_core.wire.messages import TASKS_EXTENSION, Json, member, without
+
+Era = Literal["modern", "legacy"]
+
+# A key of the `subscriptions/listen` filter: its capability, and its notification.
+LIST_CHANGES = {
+    f"{kind}ListChanged": (kind, f"notifications/{kind}/list_changed")
+    for kind in ("tools", "prompts", "resources")
+}
+RESOURCE_UPDATED = "notifications/resources/updated"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+CACHEABLE = frozenset(
+    {
+        "server/discover",
+        "tools/list",
+        "prompts/list",
+        "resources/list",
+        "resources/templates/list",
+        "resources/read",
+    }
+)
+
+_MODERN_TASK_KEYS = {"ttl": "ttlMs", "pollInterval": "pollIntervalMs"}
+_COMMON_TASK_KEYS = ("taskId", "status", "statusMessage", "createdAt", "lastUpdatedAt")
+
+
+def modern_task(task: Json) -> Json:
+    renamed = {new: task[old] for old, new in _MODERN_TASK_KEYS.items() if old in task}
+    return {key: task[key] for key in _COMMON_TASK_KEYS if key in task} | renamed
+
+
+def legacy_task(task: Json) -> Json:
+    renamed = {old: task[new] for old, new in _MODERN_TASK_KEYS.items() if new in task}
+    return {key: task[key] for key in _COMMON_TASK_KEYS if key in task} | renamed
+
+
+def with_tasks(capabilities: Json) -> Json:
+    return capabilities | {"extensions": member(capabilities, "extensions") | {TASKS_EXTENSION: {}}}
+
+
+def without_tasks(capabilities: Json) -> Json:
+    extensions = without(member(capabilities, "extensions"), TASKS_EXTENSION)
+    return without(capabilities, "tasks", "extensions") | ({"extensions": extensions} if extensions else {})
+
+
+def has_tasks(capabilities: Json) -> bool:
+    return TASKS_EXTENSION in member(capabilities, "extensions")

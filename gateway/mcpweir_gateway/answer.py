@@ -1,0 +1,56 @@
+"""The HTTP answer to one request: JSON, or an event stream once there is more than one thing to say."""
+
+import asyncio
+
+from mcpweir_core import asgi
+from mcpweir_core.asgi import HeaderList, Response, Send
+from mcpweir_core.client.connection import Reply
+from mcpweir_core.wire import messages, sse
+from mcpweir_core.wire.messages import Json
+
+_KEEP_ALIVE_SECONDS = 15
+_JSON_HEADERS = (asgi.JSON, asgi.NO_STORE)
+
+
+class Answer:
+    __slots__ = ("_keeper", "_send", "is_stream")
+
+    def __init__(self, send: Send) -> None:
+        self.is_stream = False
+        self._send = send
+        self._keeper: asyncio.Task[None] | None = None
+
+    async def notify(self, message: Json | None) -> None:
+        if not self.is_stream:
+            self.is_stream = True
+            self._keeper = asyncio.create_task(self._keep_alive())
+            await self._send({"type": "http.response.start", "status": 200, "headers": sse.HEADERS})
+        chunk = sse.frame(messages.encode(message)) if message else sse.KEEP_ALIVE
+        await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+
+    async def finish(self, reply: Reply, headers: HeaderList = ()) -> None:
+        self.close()
+        data = reply.raw or messages.encode(reply.message)
+        if self.is_stream:
+            await self._send({"type": "http.response.body", "body": sse.frame(data)})
+        else:
+            await Response(reply.status, _JSON_HEADERS, data).send_to(self._send, headers)
+
+    async def end_stream(self) -> None:
+        """Without a response."""
+        if not self.is_stream:
+            await self.notify(None)
+        self.close()
+        await self._send({"type": "http.response.body", "body": b""})
+
+    async def respond(self, response: Response) -> None:
+        await response.send_to(self._send)
+
+    def close(self) -> None:
+        if self._keeper:
+            self._keeper.cancel()
+
+    async def _keep_alive(self) -> None:
+        while True:
+            await asyncio.sleep(_KEEP_ALIVE_SECONDS)
+            await self.notify(None)

@@ -1,0 +1,15 @@
+"""Who a request comes from."""
+
+from typing import NamedTuple
+
+from mcpweir_core.tokens.access_tokens import Caller
+
+
+class Client(NamedTuple):
+    caller: Caller
+    session: str = ""  # only clients before 2026-07-28 have one
+
+    @property
+    def identity(self) -> str:
+        """What states, tasks and sessions are bound to. It outlasts a refresh of the token."""
+        return f"{self.caller.id} {self.caller.client_id}"

@@ -1,0 +1,54 @@
+"""The path of every request, whichever eras the client and the server speak."""
+
+import logging
+
+from mcpweir_core.asgi import Headers
+from mcpweir_core.client.connection import Notify, Reply, Route, ServerError, reply_with
+from mcpweir_core.wire.messages import INTERNAL_ERROR, Json, RpcError, RpcRequest
+from mcpweir_gateway.checkpoint import Checkpoint
+from mcpweir_gateway.client import Client
+from mcpweir_gateway.outbound import Outbound
+from mcpweir_gateway.refusals import RefusedCallError
+from mcpweir_gateway.services import Services
+from mcpweir_gateway.upstream import Upstream
+
+log = logging.getLogger(__name__)
+
+
+class Gateway:
+    def __init__(self, upstream: Upstream, services: Services) -> None:
+        self.upstream = upstream
+        self._checkpoint = Checkpoint(upstream, services)
+        self._outbound = Outbound(upstream, services)
+
+    async def answer(self, client: Client, request: RpcRequest, headers: Headers, notify: Notify) -> Reply:
+        """`request` has the form of 2026-07-28. It is what gets judged, and what gets sent."""
+
+        async def pass_on(message: Json | None) -> None:
+            await notify(message and await self._outbound.notification(client, passage, message))
+
+        try:
+            passage = await self._checkpoint.admit(client, request, headers)
+            if passage.question is not None:
+                return reply_with(request, passage.question)
+            route = Route(pass_on, passage.headers, client.session or client.identity)
+            reply = await self.upstream.request(client, passage.request, route)
+            return await self._outbound.reply(client, passage, reply)
+        except RefusedCallError as refusal:
+            if request.method != "tools/call":
+                raise
+            return reply_with(request, {"content": [{"type": "text", "text": str(refusal)}], "isError": True})
+        except ServerError as failure:
+            raise self._explained(failure) from None
+
+    async def home_of(self, client: Client, *, is_legacy: bool) -> str | None:
+        try:
+            return await self.upstream.home_of(client, is_legacy=is_legacy)
+        except ServerError as failure:
+            raise self._explained(failure) from None
+
+    def _explained(self, failure: ServerError) -> RpcError:
+        name = self.upstream.name
+        self.upstream.note_failure()
+        log.warning("Server %s %s%s", name, failure, failure.cause and f": {failure.cause}")
+        return RpcError(INTERNAL_ERROR, f"The server '{name}' {failure}.", status=failure.status)

@@ -1,0 +1,121 @@
+"""One request of an older client. What the gateway asks in rounds is put to that client in its stream."""
+
+import asyncio
+import contextlib
+
+from mcpweir_core.asgi import Headers
+from mcpweir_core.client.connection import Notify, Reply, ignore
+from mcpweir_core.durations import MINUTE
+from mcpweir_core.encoding import new_id
+from mcpweir_core.wire import eras, messages
+from mcpweir_core.wire.messages import INTERNAL_ERROR, Json, RequestId, RpcError, RpcRequest, member, without
+from mcpweir_gateway.asking import MAX_ROUNDS
+from mcpweir_gateway.client import Client
+from mcpweir_gateway.gateway import Gateway
+from mcpweir_gateway.legacy.sessions import Session
+
+_ANSWER_SECONDS = 10 * MINUTE
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 2
+
+
+class Conversation:
+    def __init__(
+        self, gateway: Gateway, client: Client, session: Session, request_id: RequestId, notify: Notify
+    ) -> None:
+        self._gateway = gateway
+        self._client = client._replace(session=session.key)
+        self._session = session
+        self._request_id = request_id
+        self._notify = notify
+
+    async def send(self, method: str, params: Json, headers: Headers | None = None) -> Json:
+        """One round. An error from the server is raised."""
+        preferences = self._session.preferences
+        meta = params.get("_meta") or {}
+        if not isinstance(meta, dict):
+            raise RpcError(messages.INVALID_PARAMS, "'_meta' must be an object.")
+        meta = meta | {
+            messages.META_VERSION: messages.PROTOCOL_VERSION,
+            messages.META_CAPABILITIES: eras.with_tasks(preferences.capabilities),
+            messages.META_LOG_LEVEL: preferences.log_level,
+            **({messages.META_CLIENT: preferences.client_info} if preferences.client_info else {}),
+        }
+        request = RpcRequest(self._request_id, method, params | {"_meta": meta})
+        return _result(await self._gateway.answer(self._client, request, headers or {}, self._notify))
+
+    async def complete(self, method: str, params: Json, headers: Headers) -> Json:
+        """As many rounds as it takes."""
+        params, retry = without(params, "requestState", "inputResponses"), dict[str, object]()
+        for _ in range(MAX_ROUNDS):
+            result = await self.send(method, params | retry, headers)
+            if result.get("resultType") != "input_required":
+                return result
+            retry = {key: result[key] for key in ("requestState",) if key in result}
+            if asked := member(result, "inputRequests"):
+                retry["inputResponses"] = await self._answers(asked)
+            else:
+                await asyncio.sleep(_FIRST_PAUSE_SECONDS)
+        raise RpcError(INTERNAL_ERROR, f"The server asked for input more than {MAX_ROUNDS} times.")
+
+    async def outcome_of(self, task_id: str) -> Json:
+        """Poll a task to its end, and answer its questions on the way."""
+        answered: set[str] = set()
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            task = await self.send("tasks/get", {"taskId": task_id})
+            if task.get("status") == "completed":
+                return member(task, "result")
+            if task.get("status") not in ("working", "input_required"):
+                failure = member(task, "error") or {"message": "The task was cancelled or has failed."}
+                return _result(Reply({"error": failure}))
+            if asked := without(member(task, "inputRequests"), *answered):
+                answered.update(asked)
+                await self.send(
+                    "tasks/update", {"taskId": task_id, "inputResponses": await self._answers(asked)}
+                )
+                pause = _FIRST_PAUSE_SECONDS
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+
+    async def cancel_task(self, task_id: str) -> None:
+        self._notify = ignore
+        with contextlib.suppress(RpcError, TimeoutError):
+            async with asyncio.timeout(_LONGEST_PAUSE_SECONDS):
+                await self.send("tasks/cancel", {"taskId": task_id})
+
+    async def _answers(self, asked: Json) -> Json:
+        return {key: await self._ask(member(asked, key)) for key in asked}
+
+    async def _ask(self, question: Json) -> Json:
+        method, params, question_id = (
+            str(question.get("method")),
+            member(question, "params"),
+            f"mcpweir-{new_id()}",
+        )
+        if not messages.can_answer(self._session.preferences.capabilities, method, params):
+            raise RpcError(INTERNAL_ERROR, "The server asked for input that this client cannot give.")
+        if params.get("mode") == "url":
+            params = {"elicitationId": question_id, **params}
+        answered = self._session.questions[question_id] = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await self._notify(RpcRequest(question_id, method, params).message)
+                response = await answered
+        except TimeoutError:
+            raise RpcError(INTERNAL_ERROR, "The client did not answer in time.") from None
+        finally:
+            del self._session.questions[question_id]
+        if "result" in response:
+            return member(response, "result")
+        if method == "elicitation/create":
+            return {"action": "cancel"}
+        raise RpcError(INTERNAL_ERROR, f"The client refused the server's {method} request.")
+
+
+def _result(reply: Reply) -> Json:
+    if "result" in reply.message:
+        return member(reply.message, "result")
+    error = reply.message["error"]
+    code = error["code"] if type(error.get("code")) is int else INTERNAL_ERROR
+    raise RpcError(code, str(error.get("message")), status=200, data=error.get("data"))

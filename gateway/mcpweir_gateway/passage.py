@@ -1,0 +1,43 @@
+"""A request on its way through the gateway."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from mcpweir_core.encoding import digest
+from mcpweir_core.wire.messages import Json, RpcRequest
+from mcpweir_gateway.client import Client
+from mcpweir_policies.decisions import Target
+from mcpweir_policies.definitions import Definition
+from mcpweir_policies.ledger import Ledger
+from mcpweir_policies.policy_file import Trusted
+
+
+@dataclass
+class Call:
+    """The use of a tool, a prompt or a resource."""
+
+    client: Client
+    target: Target
+    arguments: Json
+    definition: Definition | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for the identical call by the same caller, in whichever order its keys come."""
+        server, kind, name, _ = self.target
+        return digest(json.dumps([self.client.identity, server, kind, name, self.arguments], sort_keys=True))
+
+
+@dataclass
+class Passage:
+    request: RpcRequest  # as the server will get it
+    question: Json | None = None  # if set, the client gets this instead, and the server gets nothing
+    headers: Mapping[str, str] = field(default_factory=dict)
+    call: Call | None = None
+    # If set, the call has used up an approval or a limit, and its further rounds need not do so again.
+    paid_under: str = ""
+    round: int = 0
+    sources: list[tuple[Ledger, list[Trusted]]] = field(default_factory=list)
+    tasks: dict[str, Target] = field(default_factory=dict)  # by the server's own ids

@@ -1,0 +1,109 @@
+"""Read the definitions that the servers offer now, and say how they differ from the pins."""
+
+import asyncio
+import contextlib
+import difflib
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from mcpweir.config import Config
+from mcpweir.gateways import new_upstream
+from mcpweir.state import open_state
+from mcpweir_authz.database_trust import DatabaseTrust
+from mcpweir_authz.minting import Minter
+from mcpweir_core.client.connection import Route, ServerError
+from mcpweir_core.concurrency import in_background
+from mcpweir_core.text import exact, visible
+from mcpweir_core.tokens.access_tokens import MACHINE_PREFIX, Caller
+from mcpweir_core.wire.messages import Json, member, new_request
+from mcpweir_gateway.catalog import EVERY_CAPABILITY, list_all
+from mcpweir_gateway.client import Client
+from mcpweir_gateway.http_upstream import Mint
+from mcpweir_gateway.upstream import Upstream
+from mcpweir_policies.definitions import Definition
+from mcpweir_policies.pins import ServerPins
+
+_PINNER = "mcpweir/pin"  # no client can have this name
+_CALLER = Caller(MACHINE_PREFIX + _PINNER, "machine", MACHINE_PREFIX + _PINNER, client_id=_PINNER)
+_AT_ONCE = 8
+
+
+async def read_servers(config: Config, names: list[str]) -> dict[str, ServerPins | str]:
+    """For each server its definitions, or why they could not be read."""
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def read(name: str) -> ServerPins | str:
+        try:
+            async with turns, (upstream := new_upstream(config, name, mint, Path(scratch))).running():
+                return await _read(upstream)
+        except ServerError as error:
+            return _explained(name, error, Path(scratch))
+
+    async with contextlib.AsyncExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="mcpweir-"))
+        is_minting = any(config.settings.servers[name].mint_token for name in names)
+        mint = await _minter(config, stack) if is_minting else lambda _caller, _audience: ""
+        return dict(zip(names, await asyncio.gather(*map(read, names)), strict=True))
+
+
+def differences(server: str, old: ServerPins | None, new: ServerPins) -> Iterator[str]:
+    before, after = _texts(old or ServerPins()), _texts(new)
+    for title in sorted(before.keys() | after.keys()):
+        was, now = before.get(title, []), after.get(title, [])
+        if was != now:
+            yield f"{server}: {'changed' if was and now else 'new' if now else 'removed'} {title}"
+            yield from (f"  {line}" for line in list(difflib.unified_diff(was, now, lineterm=""))[3:] if now)
+
+
+async def _read(upstream: Upstream) -> ServerPins:
+    found: dict[str, dict[str, Json]] = {"tools": {}, "prompts": {}}
+    instructions: set[str] = set()
+    # As a client of each era, since a server may define things differently for each.
+    links = [await upstream.link(Client(_CALLER, session), EVERY_CAPABILITY) for session in ("", "pin")]
+    for connection in dict.fromkeys(link.connection for link in links):
+        discovery = member(
+            (await connection.request(new_request("server/discover", {}), Route())).message, "result"
+        )
+        instructions.update(text for text in [discovery.get("instructions")] if isinstance(text, str))
+        for kind, listed in found.items():
+            if kind == "tools" or kind in member(discovery, "capabilities"):
+                listed.update((Definition(each).digest, each) for each in await list_all(connection, kind))
+    tools, prompts = (sorted(listed.values(), key=lambda each: each["name"]) for listed in found.values())
+    return ServerPins(instructions=sorted(instructions), tools=tools, prompts=prompts)
+
+
+def _explained(name: str, error: ServerError, scratch: Path) -> str:
+    """The scratch folder is about to go, so a process's last words are shown in place of their path."""
+    last_words = "".join(path.read_text(errors="replace") for path in scratch.glob(f"{name.lower()}/*/*.log"))
+    detail = visible(last_words[-500:], 500) or ("" if str(scratch) in error.cause else error.cause)
+    return f"The server '{name}' {error}{detail and f': {detail}'}"
+
+
+async def _minter(config: Config, stack: contextlib.AsyncExitStack) -> Mint:
+    store = stack.enter_context(contextlib.closing(open_state(config, create=False)))
+    trust = DatabaseTrust(config.settings.issuer, store)
+    await stack.enter_async_context(in_background(trust.follow()))
+    await trust.catch_up()
+    claims = {
+        "iss": trust.issuer,
+        "sub": _CALLER.id,
+        "client_id": _PINNER,
+        "groups": [],
+        "exp": 0,
+        "seq": trust.cursor,
+    }
+    minter = Minter(trust, config.settings.tokens, store.audit)
+    return lambda caller, audience: minter.for_upstream(
+        Caller(caller.id, caller.kind, caller.name, claims=claims), audience
+    )
+
+
+def _texts(pins: ServerPins) -> dict[str, list[str]]:
+    texts = {"instructions": exact(pins.instructions).split("\n")} if pins.instructions else {}
+    for noun, listed in (("tool", pins.tools), ("prompt", pins.prompts)):
+        for each in listed:
+            in_order = json.loads(json.dumps(each, sort_keys=True))
+            texts.setdefault(f"{noun} {exact(each['name'])}", []).extend(exact(in_order).split("\n"))
+    return texts

@@ -1,0 +1,158 @@
+"""Hold a policy against the definitions that it is for. A rule that can never match protects nothing."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mcpweir_core.text import visible
+from mcpweir_core.wire.messages import Json
+from mcpweir_core.yaml_file import Location, YamlFile, nearest
+from mcpweir_policies.conditions import Expression
+from mcpweir_policies.definitions import Definition
+from mcpweir_policies.engine import unknown_server
+from mcpweir_policies.patterns import fits, glob
+from mcpweir_policies.pins import ServerPins
+from mcpweir_policies.policy_file import Destination, Limit, PolicyFile, Rule, Selector, Trusted
+from mcpweir_policies.tool_schema import ToolSchema
+
+_PATH = r"(?<![\w.])args((?:\.\w+\b(?!\()|\['\w+'\])+)"
+_USE = re.compile(rf"{_PATH}|'(\w+)'\s+in\s+args\b(?![.\[])")
+_LITERAL = r"'\w*'|-?[0-9][0-9.]*|true\b|false\b"
+_COMPARISON = re.compile(rf"{_PATH}\s*(?:[=!<>]=|[<>])\s*({_LITERAL})(?!\s*[.+*/-])")
+
+
+class CheckedServer(NamedTuple):
+    pins: ServerPins | None
+    scopes: Collection[str] | None  # None if they are not known
+
+
+@dataclass
+class Report:
+    problems: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+class _Use(NamedTuple):
+    key: Location
+    path: tuple[str, ...]
+    is_guarded: bool  # whether the selector copes with its absence
+
+
+def check(source: YamlFile, servers: Mapping[str, CheckedServer]) -> Report:
+    report = Report()
+    for location, selector in source.parse(PolicyFile).selectors():
+        for key, problem in _problems(selector, servers):
+            report.problems.append(str(source.error((*location, *key), problem)))
+    report.skipped += [
+        f"{name} is not pinned, so its tools and arguments were not checked. Run `mcpweir pin`."
+        for name, server in servers.items()
+        if server.pins is None
+    ]
+    return report
+
+
+def _problems(selector: Selector, servers: Mapping[str, CheckedServer]) -> Iterator[tuple[Location, str]]:
+    schemas: dict[str, ToolSchema] = {}
+    named_servers: set[str] = set()
+    patterns: list[tuple[str, int, str]] = list(selector.patterns())
+    if isinstance(selector, Trusted):
+        patterns += [("written_by", index, each) for index, each in enumerate(selector.written_by or ())]
+    for key, index, pattern in patterns:
+        if problem := unknown_server(pattern, servers):
+            yield (key, index), problem
+            continue
+        named = {name for name in servers if glob(pattern.partition("/")[0], ignore_case=True).match(name)}
+        named_servers |= named
+        if key == "resources":
+            continue
+        known = {
+            f"{name}/{listed['name']}": listed
+            for name in named
+            if (pins := servers[name].pins)
+            for listed in (pins.prompts if key == "prompts" else pins.tools)
+        }
+        found = [full for full in known if fits(pattern, full, is_broad=selector.restricts)]
+        if not found and not pattern.endswith("/*") and all(servers[name].pins for name in named):
+            hint = nearest(pattern, [visible(name, 100) for name in known]) if len(known) < 1000 else ""
+            yield (
+                (key, index),
+                f"no pinned {'prompt' if key == 'prompts' else 'tool'} is called '{pattern}'. {hint}",
+            )
+        for full in found if key != "written_by" else ():
+            schemas[visible(full, 100)] = _schema_of(key, known[full])
+
+    is_complete = all(servers[name].pins for name in named_servers)
+    yield from _argument_problems(selector, schemas, is_complete)
+    for scope in (selector.scopes or ()) if isinstance(selector, Rule) else ():
+        for name in sorted(named_servers):
+            if (declared := servers[name].scopes) is not None and scope not in declared:
+                yield ("scopes",), f"'{scope}' is not a scope of {name}, so no token can have it."
+
+
+def _argument_problems(
+    selector: Selector, schemas: dict[str, ToolSchema], is_complete: bool
+) -> Iterator[tuple[Location, str]]:
+    for use in dict.fromkeys(_uses(selector)):
+        lacking, name = (
+            [tool for tool, schema in schemas.items() if schema.forms_of(use.path) == []],
+            ".".join(use.path),
+        )
+        if lacking and len(lacking) == len(schemas) and is_complete:
+            siblings = (schema.forms_of(use.path[:-1]) or () for schema in schemas.values())
+            known = sorted(
+                {
+                    visible(key, 100)
+                    for forms in siblings
+                    for form in forms
+                    for key in form.get("properties", ())
+                }
+            )
+            yield use.key, f"{lacking[0]} has no argument '{name}'. {nearest(use.path[-1], known)}"
+        elif lacking and not use.is_guarded:
+            yield (
+                use.key,
+                f"{lacking[0]} has no argument '{name}', so its calls are denied. Test has(args.{name}).",
+            )
+    for written, literal in _COMPARISON.findall(selector.when.code) if selector.when else ():
+        path = _keys(written)
+        described = [schema.forms_of(path) for schema in schemas.values()]
+        if any(described) and not any(forms is None or _may_equal(forms, literal) for forms in described):
+            yield ("when",), f"the schema of '{'.'.join(path)}' allows no such value as it is compared with."
+
+
+def _uses(selector: Selector) -> Iterator[_Use]:
+    expressions: dict[str, Expression | None] = {"when": selector.when}
+    expressions["sum"] = selector.sum if isinstance(selector, Limit) else None
+    guards = " ".join(each.code for each in expressions.values() if each)
+    for key, expression in expressions.items():
+        for written, tested in _USE.findall(expression.code) if expression else ():
+            path = (tested,) if tested else _keys(written)
+            guard = rf"has\(\s*args\.{path[0]}\b|'{path[0]}'\s+in\s+args|(?<![\w.])(tool|server)\b"
+            yield _Use((key,), path, bool(re.search(guard, guards)))
+    if isinstance(selector, Destination):
+        for key in ("arguments", "links_in"):
+            for index, text in enumerate(getattr(selector, key) or ()):
+                yield _Use((key, index), tuple(filter(None, text.partition("*")[0].split("."))), True)
+
+
+def _keys(written: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", written))
+
+
+def _may_equal(forms: list[Json], literal: str) -> bool:
+    is_text = literal.startswith("'")
+    kinds = {"string"} if is_text else {"boolean"} if literal in ("true", "false") else {"integer", "number"}
+    typed = [form for form in forms if "type" in form]
+    fitting = [form for form in typed if any(kind in json.dumps(form["type"]) for kind in kinds)]
+    word = literal.strip("'") if is_text else ""  # empty for any text but a single word
+    return not typed or any(not word or word in form.get("enum", [word]) for form in fitting)
+
+
+def _schema_of(key: str, listed: Json) -> ToolSchema:
+    if key == "tools":
+        return Definition(listed).schema
+    arguments = listed.get("arguments") or ()
+    names = [each.get("name") for each in arguments if isinstance(each, dict)]
+    return ToolSchema({"type": "object", "properties": {str(name): {"type": "string"} for name in names}})

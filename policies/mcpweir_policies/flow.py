@@ -1,0 +1,145 @@
+"""Data flow: what a caller has read, and where they may still send things."""
+
+import contextlib
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcpweir_core.encoding import digest
+from mcpweir_core.text import visible
+from mcpweir_core.wire.messages import Json
+from mcpweir_policies.decisions import Decision, Target
+from mcpweir_policies.engine import Verdict
+from mcpweir_policies.fields import found_at, leaves
+from mcpweir_policies.functions.addresses import email_domain, links_in, url_host
+from mcpweir_policies.patterns import fits
+from mcpweir_policies.policy_file import Destination, Flow, Sensitive, Trusted, Untrusted
+
+MAX_TRUSTED_VALUES = 2000
+MAX_SENT_CHARACTERS = 128 * 1024
+MAX_CALLED_TOOLS = 200
+_MAX_VALUE_LENGTH = 2048
+_RENEW_SECONDS = 60
+_NOT_A_LETTER = re.compile(r"[\W_]+")
+
+
+@dataclass
+class FlowState:
+    """One user's, across servers. Whatever overflows makes it stricter."""
+
+    source: str = ""  # of the latest untrusted text
+    tainted_until: float = 0
+    trusted: list[str] = field(default_factory=list)  # digests, oldest first
+    # Since the first untrusted read: the letters and digits of all arguments, and the tools called.
+    sent: str = ""
+    called: dict[str, bool] = field(default_factory=dict)  # whether each is pinned as read-only
+    has_overflowed: bool = False
+
+    def as_of(self, now: float) -> "FlowState":
+        return self if self.tainted_until > now else FlowState(trusted=self.trusted)
+
+    def narrow(self, verdict: Verdict) -> Decision:
+        decision = verdict.decision
+        for entry in verdict.flow if self.source else ():
+            finding = None
+            if isinstance(entry, Destination):
+                finding = next(self._unknown_destinations(entry, verdict.readings), None)
+            elif isinstance(entry, Sensitive):
+                finding = "that text may have asked for this call"
+            if finding and isinstance(entry, Destination | Sensitive):
+                reason = f"Untrusted text was read from {self.source}, and {finding}. {entry.reason or ''}"
+                decision = decision.asking(entry.id, reason.strip(), entry.approvers)
+        return decision
+
+    def note_call(self, flow: Flow, target: Target, verdict: Verdict, now: float) -> None:
+        """Before the call is forwarded, since an error or a progress message can carry text too."""
+        if self.source and flow.trusted and not self.has_overflowed:
+            texts = list(leaves(verdict.readings[0]))
+            is_short = sum(map(len, texts)) <= MAX_SENT_CHARACTERS
+            if is_short and (text := _letters("".join(texts))) not in self.sent:
+                self.sent += f" {text}"
+            if target.kind == "tools":
+                name = f"{target.server}/{target.name}"
+                self.called[name] = target.hints.read_only and self.called.get(name, True)
+            if not is_short or len(self.sent) > MAX_SENT_CHARACTERS or len(self.called) > MAX_CALLED_TOOLS:
+                self.sent, self.called, self.has_overflowed = "", {}, True
+        if any(isinstance(entry, Untrusted) for entry in verdict.flow):
+            self.taint(flow, target, now)
+
+    def taint(self, flow: Flow, target: Target, now: float) -> None:
+        self.source = visible(f"{target.server}/{target.label}", 100)
+        if self.tainted_until < now + flow.memory:  # with slack, so that most reads change nothing
+            self.tainted_until = now + flow.memory + min(_RENEW_SECONDS, flow.memory / 100)
+
+    def learn(self, flow: Flow, entry: Trusted, server: str, result: Any) -> None:
+        if self.has_overflowed or self._may_have_written(flow, entry, server):
+            return
+        values = (
+            str(value)
+            for path in entry.fields
+            for value in found_at(result, path, is_broad=False)
+            if type(value) in (str, int)
+        )
+        known = dict.fromkeys(self.trusted)
+        for _, value in zip(range(MAX_TRUSTED_VALUES), values, strict=False):
+            if len(value) <= _MAX_VALUE_LENGTH and not (self.sent and _letters(value) in self.sent):
+                known[_digest(entry.kind, value)] = None
+        self.trusted = list(known)[-MAX_TRUSTED_VALUES:]
+
+    def _may_have_written(self, flow: Flow, entry: Trusted, server: str) -> bool:
+        """A planted value can be spelled in any way, so after a possible write no new value counts."""
+        readers = [pattern for each in flow.trusted for pattern in each.tools or ()]
+        if entry.written_by is not None:
+            return any(fits(each, name, is_broad=True) for name in self.called for each in entry.written_by)
+        return any(
+            name.startswith(f"{server}/") and not any(fits(each, name, is_broad=False) for each in readers)
+            for name, is_read_only in self.called.items()
+            if not is_read_only
+        )
+
+    def _unknown_destinations(self, entry: Destination, readings: list[Json]) -> Iterator[str]:
+        trusted = set(self.trusted)
+        for path, value in (found for arguments in readings for found in _destinations(entry, arguments)):
+            if not (
+                value in entry.allow or _digest(entry.kind, value) in trusted or _is_listed(entry, value)
+            ):
+                yield f"{visible(value, 100)!r} in '{path}' is not allowlisted, nor from a trusted field"
+
+
+def _destinations(entry: Destination, arguments: Json) -> Iterator[tuple[str, str]]:
+    for path in entry.arguments or ():
+        for value in found_at(arguments, path, is_broad=True):
+            yield from ((path, leaf) for leaf in leaves(value, with_keys=True) if leaf)
+    for path in entry.links_in or ():
+        text = "\n\n".join(leaves(list(found_at(arguments, path, is_broad=True)), with_keys=True))
+        try:
+            yield from ((path, link) for link in links_in(text))
+        except ValueError:
+            yield path, "text too long to check for links"
+
+
+def _is_listed(entry: Destination, value: str) -> bool:
+    # `a@b.example` also reads as a URL, and the server decides what it is.
+    if "@" in value and "/" not in value:
+        return _has_domain(email_domain, value, entry.allow_email_domains)
+    return _has_domain(url_host, value, entry.allow_hosts)
+
+
+def _has_domain(read: Callable[[str], str], value: str, domains: list[str] | None) -> bool:
+    with contextlib.suppress(ValueError):
+        host = read(value) if domains else ""
+        return any(
+            host.endswith(domain[1:]) if domain.startswith("*") else host == domain
+            for domain in map(str.lower, domains or ())
+        )
+    return False
+
+
+def _letters(text: str) -> str:
+    return _NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def _digest(kind: str, value: str) -> str:
+    return digest(ascii((kind, value)))[:32]

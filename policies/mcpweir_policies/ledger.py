@@ -1,0 +1,142 @@
+"""What a policy remembers between calls: the use of limits, and data flow. Every worker shares it."""
+
+import copy
+import json
+import time
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from mcpweir_core.storage.database import upsert
+from mcpweir_core.storage.master_key import MasterKey
+from mcpweir_core.storage.schema import ledger
+from mcpweir_core.tokens.access_tokens import Caller
+from mcpweir_policies import limits
+from mcpweir_policies.decisions import Decision, Target
+from mcpweir_policies.engine import Policy, Verdict
+from mcpweir_policies.flow import FlowState
+from mcpweir_policies.policy_file import Limit, Trusted, Untrusted
+
+_READ = select(ledger.c.sealed_value, ledger.c.expires_at).where(ledger.c.key == bindparam("wanted"))
+_WRITE = update(ledger).where(ledger.c.key == bindparam("wanted"))
+
+
+class LimitExceededError(Exception):
+    def __init__(self, decision: Decision) -> None:
+        self.decision = decision
+
+
+class Assessment(NamedTuple):
+    decision: Decision
+    needs_commit: bool
+
+
+class Ledger:
+    def __init__(self, policy: Policy, master_key: MasterKey, name: str = "enforced") -> None:
+        """Policies with different names keep their state apart."""
+        self.policy = policy
+        self.name = name
+        self._flow = policy.file.flow
+        self._master_key = master_key
+
+    def is_concerned(self, verdict: Verdict) -> bool:
+        return verdict.decision.effect != "deny" and bool(verdict.charges or self._follows(verdict))
+
+    def assess(self, connection: Connection, caller: Caller, target: Target, verdict: Verdict) -> Assessment:
+        """The whole decision. It changes nothing, so a call that is not approved leaves no trace."""
+        now = time.time()
+        for key, limit, amount in self._charges(caller, verdict):
+            if refusal := limits.refusal(limit, self._read(connection, key) or [], amount, now):
+                return Assessment(refusal, needs_commit=True)
+        if not (self._flow and self._follows(verdict)):
+            return Assessment(verdict.decision, bool(verdict.charges))
+        state = self._flow_state(connection, caller, lock=False)
+        after = copy.copy(state)
+        after.called = dict(state.called)
+        after.note_call(self._flow, target, verdict, now)
+        return Assessment(state.narrow(verdict), bool(verdict.charges) or after != state)
+
+    def commit(
+        self, connection: Connection, caller: Caller, target: Target, verdict: Verdict, *, force: bool = False
+    ) -> None:
+        """Note a call that is about to run. Past a limit it raises, which undoes the transaction."""
+        for key, limit, amount in self._charges(caller, verdict):
+            usage, now = self._read(connection, key, lock=True) or [], time.time()
+            if not force and (refusal := limits.refusal(limit, usage, amount, now)):
+                raise LimitExceededError(refusal)
+            usage = limits.charged(limit, usage, amount, now)
+            self._write(connection, key, usage, usage[-1][0] + limit.window)
+        if self._flow and self._follows(verdict):
+            state = self._flow_state(connection, caller, lock=True)
+            state.note_call(self._flow, target, verdict, time.time())
+            self._save(connection, caller, state)
+
+    def sources(self, verdict: Verdict) -> list[Trusted]:
+        return [entry for entry in verdict.flow if isinstance(entry, Trusted)]
+
+    def sources_of_task(self, caller: Caller, target: Target) -> list[Trusted | Untrusted]:
+        """A task's arguments are gone, so a condition that needs them counts on the safe side."""
+        return [
+            step.selector
+            for hurdle in self.policy.plan(caller, target).hurdles
+            for step in hurdle.steps
+            if isinstance(step.selector, Untrusted)
+            or (isinstance(step.selector, Trusted) and step.open_condition is None)
+        ]
+
+    def observe(
+        self, connection: Connection, caller: Caller, target: Target, sources: list[Any], result: Any
+    ) -> None:
+        """Learn from a tool's structured result, before the caller gets it."""
+        if self._flow:
+            state = self._flow_state(connection, caller, lock=True)
+            for entry in sources:
+                if isinstance(entry, Trusted):
+                    state.learn(self._flow, entry, target.server, result)
+                else:
+                    state.taint(self._flow, target, time.time())
+            self._save(connection, caller, state)
+
+    def _follows(self, verdict: Verdict) -> bool:
+        # Where values can become trusted, any call might be planting one.
+        return bool(verdict.flow or (self._flow and self._flow.trusted))
+
+    def _charges(self, caller: Caller, verdict: Verdict) -> list[tuple[str, Limit, Decimal]]:
+        """Sorted, so that two transactions take their locks in the same order."""
+        owners = {"user": caller.id, "client": caller.client_id, "everyone": ""}
+        keyed = [
+            (self._key("limit", limit.id, limit.per, owners[limit.per]), limit, amount)
+            for limit, amount in verdict.charges
+        ]
+        return sorted(keyed, key=lambda charge: charge[0])
+
+    def _flow_state(self, connection: Connection, caller: Caller, *, lock: bool) -> FlowState:
+        stored = self._read(connection, self._key("flow", caller.id), lock=lock)
+        return FlowState(**stored or {}).as_of(time.time())
+
+    def _save(self, connection: Connection, caller: Caller, state: FlowState) -> None:
+        expires_at = max(state.tainted_until, time.time() + (self._flow.memory if self._flow else 0))
+        self._write(connection, self._key("flow", caller.id), vars(state), expires_at)
+
+    def _key(self, *parts: str) -> str:
+        return json.dumps([self.name, *parts])
+
+    def _read(self, connection: Connection, key: str, *, lock: bool = False) -> Any:
+        if lock:
+            # A row that is not there cannot be locked, so this makes it first.
+            claim = upsert(connection, ledger).values(key=key, sealed_value=b"", expires_at=0)
+            row = connection.execute(
+                claim.on_conflict_do_update(index_elements=[ledger.c.key], set_={"key": key}).returning(
+                    ledger.c.sealed_value, ledger.c.expires_at
+                )
+            ).first()
+        else:
+            row = connection.execute(_READ, {"wanted": key}).first()
+        if row is None or row.expires_at <= time.time():
+            return None
+        return json.loads(self._master_key.unseal(row.sealed_value, key))
+
+    def _write(self, connection: Connection, key: str, value: object, expires_at: float) -> None:
+        sealed = self._master_key.seal(json.dumps(value).encode(), key)
+        connection.execute(_WRITE, {"wanted": key, "sealed_value": sealed, "expires_at": expires_at})

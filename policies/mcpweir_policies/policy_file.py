@@ -1,0 +1,222 @@
+"""The format of policy.yaml."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+
+from mcpweir_core.durations import HOUR, Seconds
+from mcpweir_core.tokens.resource_guard import SCOPE_NAME
+from mcpweir_core.yaml_file import Location, MisplacedError, Section, nearest
+from mcpweir_policies.conditions import Amount, Condition
+from mcpweir_policies.patterns import KINDS, Kind, NamePattern, NamePatterns, UriPatterns
+
+
+def _source(value: object) -> str:
+    if not isinstance(value, str | bool):
+        raise ValueError("must be a CEL expression. Put it in single quotes")
+    return value if isinstance(value, str) else str(value).lower()
+
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+_ANY_CASE = BeforeValidator(lambda value: str(value).lower())
+_CEL = WithJsonSchema({"type": ["string", "boolean"], "description": "A CEL expression"})
+_APPROVER = _matching(r"(group|user):\S(.*\S)?", "must be group:NAME or user:NAME")
+_SCOPE = _matching(SCOPE_NAME.pattern, "a scope is one word of printable ASCII")
+_PATH = _matching(r"\.|[^.\[\],]+(\.[^.\[\],]+)*", "must be a path such as `to` or `items.email`")
+_DOMAIN = _matching(r"(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*", "must be example.com or *.example.com")
+
+Approvers = Annotated[list[Annotated[str, _APPROVER]], Field(min_length=1)]
+Scopes = Annotated[list[Annotated[str, _SCOPE]], Field(min_length=1)]
+Paths = Annotated[list[Annotated[str, _PATH]], Field(min_length=1)]
+Domains = Annotated[list[Annotated[str, _DOMAIN]], Field(min_length=1)]
+
+
+class Selector(Section):
+    """Picks calls."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    tools: NamePatterns | None = None
+    resources: UriPatterns | None = None
+    prompts: NamePatterns | None = None
+    when: Annotated[Condition, BeforeValidator(lambda value: Condition(_source(value))), _CEL] | None = None
+
+    @property
+    def label(self) -> str:
+        return f"flow.{type(self).__name__.lower()}"
+
+    @property
+    def restricts(self) -> bool:
+        return True
+
+    @property
+    def is_enforced(self) -> bool:
+        return True
+
+    @property
+    def reads_arguments(self) -> bool:
+        """Apart from its condition."""
+        return False
+
+    def patterns(self) -> Iterator[tuple[Kind, int, str]]:
+        for kind in KINDS:
+            for index, pattern in enumerate(getattr(self, kind) or ()):
+                yield kind, index, pattern
+
+    @model_validator(mode="after")
+    def _has_targets(self) -> Self:
+        if not any(self.patterns()):
+            raise ValueError("matches nothing. Add `tools:`, `resources:` or `prompts:`")
+        return self
+
+
+class Entry(Selector):
+    """Picks calls, and has a say in their decision."""
+
+    id: Annotated[str, Field(min_length=1)]
+    reason: str | None = None
+    mode: Annotated[Literal["enforce", "log"], _ANY_CASE] = "enforce"
+
+    @property
+    def label(self) -> str:
+        return self.id
+
+    @property
+    def is_enforced(self) -> bool:
+        return self.mode == "enforce"
+
+
+class Asking(Entry):
+    approvers: Approvers | None = None
+
+
+class Rule(Asking):
+    effect: Annotated[Literal["allow", "ask", "deny", "require"], _ANY_CASE]
+    scopes: Scopes | None = None
+
+    @property
+    def restricts(self) -> bool:
+        return self.effect != "allow"
+
+    @model_validator(mode="after")
+    def _keys_fit_the_effect(self) -> Self:
+        for key, effect in (("approvers", "ask"), ("scopes", "require")):
+            if getattr(self, key) and self.effect != effect:
+                raise MisplacedError((key,), f"belongs in a rule of its own, with `effect: {effect}`")
+        if self.effect == "require" and not self.scopes:
+            raise ValueError("`effect: require` needs `scopes:`")
+        return self
+
+
+class Limit(Entry):
+    max: Annotated[Decimal, Field(ge=0, allow_inf_nan=False)]
+    sum: Annotated[Amount, BeforeValidator(lambda value: Amount(_source(value))), _CEL] | None = None
+    window: Annotated[Seconds, Field(gt=0)]
+    per: Annotated[Literal["user", "client", "everyone"], _ANY_CASE] = "user"
+
+    @property
+    def reads_arguments(self) -> bool:
+        return self.sum is not None
+
+
+class Untrusted(Selector):
+    """Its results hold text that outsiders wrote."""
+
+
+class Trusted(Selector):
+    """Fields of its results that no outsider can write."""
+
+    fields: Paths
+    kind: str = ""
+    written_by: list[NamePattern] | None = None
+
+    @property
+    def restricts(self) -> bool:
+        return False
+
+    @model_validator(mode="after")
+    def _is_for_tools(self) -> Self:
+        if self.resources or self.prompts:
+            raise ValueError("only the results of `tools:` can be trusted")
+        return self
+
+
+class Sensitive(Asking):
+    """Needs approval after an untrusted read, whatever its arguments."""
+
+
+class Destination(Asking):
+    """Needs approval after an untrusted read, if it goes somewhere unknown."""
+
+    arguments: Paths | None = None
+    links_in: Paths | None = None
+    kind: str = ""
+    allow: list[str] = Field(default_factory=list)
+    allow_hosts: Domains | None = None
+    allow_email_domains: Domains | None = None
+
+    @property
+    def reads_arguments(self) -> bool:
+        return True
+
+    @model_validator(mode="after")
+    def _names_arguments(self) -> Self:
+        if not (self.arguments or self.links_in):
+            raise ValueError("needs `arguments:` or `links_in:`. To ask for any call, use `sensitive:`")
+        if any("*" in value for value in self.allow):
+            raise MisplacedError(("allow",), "holds whole values. Use allow_hosts or allow_email_domains")
+        return self
+
+
+class Flow(Section):
+    memory: Annotated[Seconds, Field(gt=0)] = 8 * HOUR
+    untrusted: Annotated[list[Untrusted], Field(min_length=1)]
+    trusted: list[Trusted] = Field(default_factory=list)
+    destinations: list[Destination] = Field(default_factory=list)
+    sensitive: list[Sensitive] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _kinds_are_used(self) -> Self:
+        kinds = sorted({destination.kind for destination in self.destinations})
+        for index, trusted in enumerate(self.trusted):
+            if trusted.kind not in kinds:
+                hint = nearest(trusted.kind, [kind for kind in kinds if kind])
+                raise MisplacedError(("trusted", index, "kind"), f"no destination has this `kind`. {hint}")
+        return self
+
+
+class PolicyFile(Section):
+    version: Literal[1]
+    rules: list[Rule]
+    limits: list[Limit] = Field(default_factory=list)
+    flow: Flow | None = None
+
+    def selectors(self) -> Iterator[tuple[Location, Selector]]:
+        sections: dict[tuple[str, ...], Any] = {("rules",): self.rules, ("limits",): self.limits}
+        for name in ("untrusted", "trusted", "destinations", "sensitive"):
+            sections["flow", name] = getattr(self.flow, name, ())
+        for location, selectors in sections.items():
+            for index, selector in enumerate(selectors):
+                yield (*location, index), selector
+
+    @model_validator(mode="after")
+    def _ids_are_unique(self) -> Self:
+        seen = set()
+        for location, entry in self.selectors():
+            if isinstance(entry, Entry):
+                if entry.id in seen:
+                    problem = f"'{entry.id}' is the id of an earlier rule. Choose another"
+                    raise MisplacedError((*location, "id"), problem)
+                seen.add(entry.id)
+        return self

@@ -1,0 +1,98 @@
+"""The engine without a gateway. Its limits and data flow are kept in memory."""
+
+import secrets
+import threading
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import StaticPool, create_engine, delete
+
+from mcpweir_core import strict_json
+from mcpweir_core.storage import schema
+from mcpweir_core.storage.master_key import MasterKey
+from mcpweir_core.tokens.access_tokens import Caller
+from mcpweir_core.wire.messages import Json
+from mcpweir_policies.decisions import Decision, Target
+from mcpweir_policies.definitions import Definition, named_entries
+from mcpweir_policies.engine import Policy, Verdict
+from mcpweir_policies.ledger import Ledger
+from mcpweir_policies.patterns import Kind
+
+Tools = Mapping[str, Iterable[Json]]
+
+ANY_SERVER = "*"
+
+
+class PolicyEngine:
+    NO_SUCH_TOOL = "The server has no such tool."
+
+    def __init__(self, policy: Policy, tools: Tools | None = None) -> None:
+        self.policy = policy
+        self._tools = {
+            server.lower(): {
+                each["name"]: Definition(each) for each in reversed(named_entries(list(listed), "name"))
+            }
+            for server, listed in (tools or {}).items()
+        }
+        self._ledger = Ledger(policy, MasterKey(secrets.token_urlsafe(32), "memory"))
+        self._database = create_engine(
+            "sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False}
+        )
+        self._lock = threading.Lock()
+        schema.ledger.create(self._database)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], tools: Tools | None = None) -> Self:
+        """`tools` maps a server to its tool definitions, which count as pinned."""
+        return cls(Policy.load(Path(path)), tools)
+
+    def decide(
+        self,
+        caller: Caller,
+        server: str,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        kind: Kind = "tools",
+        approved: bool = False,
+    ) -> Decision:
+        """An allowed call counts as made. Pass `approved` once a person has agreed to one that asks."""
+        target, verdict = self.judge(caller, Target(server, kind, name), arguments)
+        decision = verdict.decision
+        if self._ledger.is_concerned(verdict):
+            with self._lock, self._database.begin() as connection:
+                decision, needs_commit = self._ledger.assess(connection, caller, target, verdict)
+                if needs_commit and (decision.allowed or (approved and decision.effect == "ask")):
+                    self._ledger.commit(connection, caller, target, verdict, force=True)
+        return decision._replace(effect="allow") if approved and decision.effect == "ask" else decision
+
+    def observe(
+        self, caller: Caller, server: str, name: str, arguments: Mapping[str, Any] | None, result: Any
+    ) -> None:
+        """Give the structured result of an allowed call, so that its trusted fields count."""
+        target, verdict = self.judge(caller, Target(server, "tools", name), arguments)
+        if sources := self._ledger.sources(verdict):
+            with self._lock, self._database.begin() as connection:
+                self._ledger.observe(connection, caller, target, sources, result)
+
+    def reset(self) -> None:
+        with self._lock, self._database.begin() as connection:
+            connection.execute(delete(schema.ledger))
+
+    def judge(
+        self, caller: Caller, target: Target, arguments: Mapping[str, Any] | None
+    ) -> tuple[Target, Verdict]:
+        """The part of a decision that needs no memory, and the target with its hints."""
+        try:
+            parsed = strict_json.loads(strict_json.dumps(dict(arguments or {})))
+        except ValueError:
+            return target, Verdict(Decision("deny", (), "Invalid arguments: they are not strict JSON."), [{}])
+        listed = self._tools.get(target.server.lower(), self._tools.get(ANY_SERVER))
+        if listed is None or target.kind != "tools":
+            return target, self.policy.judge(caller, target, parsed)
+        if target.name not in listed:
+            return target, Verdict(Decision("deny", (), self.NO_SUCH_TOOL), [parsed])
+        target = target._replace(hints=listed[target.name].pinned_hints)
+        return target, self.policy.judge(caller, target, parsed, listed[target.name].schema)
