@@ -19,6 +19,8 @@ bench: .venv/installed
 	npm install --prefix benchmarks --no-package-lock --no-audit --no-fund
 	.venv/bin/python -m benchmarks.tokens
 	.venv/bin/python -m benchmarks.revocation
+	.venv/bin/python -m benchmarks.gateway
+	.venv/bin/python -m benchmarks.decisions
 
 clean:
 	rm -rf .venv .venv-demo .tools tests/node/node_modules benchmarks/node_modules

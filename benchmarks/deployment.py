@@ -4,7 +4,7 @@ import contextlib
 import json
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,20 +27,25 @@ class Deployment:
 
 @contextlib.contextmanager
 def deployed(
-    prefix: Sequence[str] = (), workers: int = 1, database: str | None = None
+    prefix: Sequence[str] = (),
+    workers: int = 1,
+    database: str | None = None,
+    servers: Mapping[str, object] | None = None,
+    policy: object = None,
 ) -> Iterator[Deployment]:
     (port,) = free_ports(1)
+    servers = servers or {"billing": {"resource": RESOURCE, "scopes": ["read", "write"]}}
     settings = {
         "issuer": f"http://127.0.0.1:{port}",
-        "servers": {"billing": {"resource": RESOURCE, "scopes": ["read", "write"]}},
+        "servers": servers,
         **({"database": database} if database else {}),
     }
     with tempfile.TemporaryDirectory() as folder:
         config, log = Path(folder, "mcpweir.yaml"), Path(folder, "log")
         config.write_text(json.dumps(settings))
-        add = python_module(
-            "mcpweir", "client", "add", "bench", "--server=billing", "--format=json", f"-c{config}"
-        )
+        config.with_name("policy.yaml").write_text(json.dumps(policy))
+        options = [*(f"--server={name}" for name in servers), "--group=staff", "--format=json", f"-c{config}"]
+        add = python_module("mcpweir", "client", "add", "bench", *options)
         secret = json.loads(subprocess.run(add, capture_output=True, check=True).stdout)["client_secret"]
         serve = python_module("mcpweir", "serve", f"--workers={workers}", f"-c{config}")
         with running([*prefix, *serve], log) as process:

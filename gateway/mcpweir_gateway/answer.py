@@ -18,12 +18,14 @@ class Answer:
     def __init__(self, send: Send) -> None:
         self.is_stream = False
         self._send = send
-        self._keeper: asyncio.Task[None] | None = None
+        self._keeper: asyncio.Task[None] | asyncio.TimerHandle | None = None
 
     async def notify(self, message: Json | None) -> None:
         if not self.is_stream:
             self.is_stream = True
-            self._keeper = asyncio.create_task(self._keep_alive())
+            self._keeper = asyncio.get_running_loop().call_later(
+                _KEEP_ALIVE_SECONDS, self._start_keeping_alive
+            )
             await self._send({"type": "http.response.start", "status": 200, "headers": sse.HEADERS})
         chunk = sse.frame(messages.encode(message)) if message else sse.KEEP_ALIVE
         await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
@@ -33,6 +35,8 @@ class Answer:
         data = reply.raw or messages.encode(reply.message)
         if self.is_stream:
             await self._send({"type": "http.response.body", "body": sse.frame(data)})
+        elif reply.was_streamed:
+            await Response(200, sse.HEADERS, sse.frame(data)).send_to(self._send)
         else:
             await Response(reply.status, _JSON_HEADERS, data).send_to(self._send, headers)
 
@@ -50,7 +54,10 @@ class Answer:
         if self._keeper:
             self._keeper.cancel()
 
+    def _start_keeping_alive(self) -> None:
+        self._keeper = asyncio.create_task(self._keep_alive())
+
     async def _keep_alive(self) -> None:
         while True:
-            await asyncio.sleep(_KEEP_ALIVE_SECONDS)
             await self.notify(None)
+            await asyncio.sleep(_KEEP_ALIVE_SECONDS)

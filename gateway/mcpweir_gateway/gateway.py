@@ -33,6 +33,10 @@ class Gateway:
                 return reply_with(request, passage.question)
             route = Route(pass_on, passage.headers, client.session or client.identity)
             reply = await self.upstream.request(client, passage.request, route)
+            if (
+                reply.was_streamed and client.session
+            ):  # a modern client's answer is streamed as it is finished
+                await notify(None)
             return await self._outbound.reply(client, passage, reply)
         except RefusedCallError as refusal:
             if request.method != "tools/call":

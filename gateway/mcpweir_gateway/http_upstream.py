@@ -43,7 +43,7 @@ class HttpUpstream(Upstream):
             str(self._settings.upstream), self._settings.headers, self._settings.timeout
         )
         async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(self._endpoint.close)
+            stack.callback(self._endpoint.close)
             await stack.enter_async_context(super().running())
             yield
 

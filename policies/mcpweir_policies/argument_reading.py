@@ -1,8 +1,9 @@
 """Read valid arguments as their server will, so that a rule judges the call that runs."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from jsonschema_rs import ValidatorMap
@@ -13,11 +14,24 @@ from mcpweir_core.wire.messages import Json, imitated_key
 
 MAX_STEPS = 100_000
 _MAX_JSON_TEXTS = 4
+_REMEMBERED = 1000
+_JSON_START = re.compile(r"\s*(\[|\{|null)")
+_CONDITIONAL = frozenset({"anyOf", "oneOf", "if", "dependentSchemas"})
+_DEFAULT_BEARERS = frozenset({"default", "$ref", "allOf", "anyOf", "oneOf"})
 _OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
 
 
 class InvalidArgumentsError(Exception):
     pass
+
+
+class _Shape(NamedTuple):
+    """What a set of subschemas says about an object."""
+
+    declared: dict[str, list[str]]
+    others: list[str]
+    is_closed: bool
+    defaulted: frozenset[str]
 
 
 class SchemaIndex:
@@ -26,6 +40,9 @@ class SchemaIndex:
     def __init__(self, root: Json, validators: ValidatorMap) -> None:
         self._validators = validators
         self.parts = dict(_objects(root, "#"))
+        # What earlier calls have worked out, where that holds for any value.
+        self.applicable: dict[tuple[str, ...], list[str]] = {}
+        self.shapes: dict[tuple[str, ...], _Shape] = {}
         self._anchors = {f"#{part['$anchor']}": at for at, part in self.parts.items() if "$anchor" in part}
 
     def accepts(self, pointer: str, value: Any) -> bool:
@@ -50,9 +67,11 @@ class Reader:
 
     def readings(self, arguments: Json) -> list[Json]:
         """The official SDK takes '["a"]' for a list, or not, argument by argument. So all ways count."""
-        declared = self._declared(self._applicable(["#"], arguments))
         variants = [arguments]
         for name, text in arguments.items():
+            if not (type(text) is str and _JSON_START.match(text)):
+                continue
+            declared = self._shape(self._applicable(["#"], arguments)).declared
             for value in self._decoded(name, text, declared[name]) if name in declared else ():
                 variants += [variant | {name: value} for variant in variants]
                 if len(variants) > 2**_MAX_JSON_TEXTS:
@@ -73,10 +92,8 @@ class Reader:
             applicable += items  # a path looks through lists
         return [self._parts[at] for at in applicable] or None
 
-    def _decoded(self, name: str, text: Any, pointers: list[str]) -> list[Any]:
+    def _decoded(self, name: str, text: str, pointers: list[str]) -> list[Any]:
         """The value that a string spells in JSON, if the server could take it in the string's place."""
-        if not (isinstance(text, str) and text.lstrip().startswith(("[", "{", "null"))):
-            return []
         try:
             value = json.loads(text)
         except (ValueError, RecursionError):
@@ -107,19 +124,41 @@ class Reader:
                 else item
                 for at, item in enumerate(value)
             ]
-        declared, others = self._declared(applicable), list(self._of_other_keys(applicable))
-        refuse_imitations(value, declared)
-        strangers = [key for key in value if key not in declared]
-        if strangers and self._is_closed(applicable):
-            # A server may drop it, or know it as an alias. Either way the rule would be misled.
-            raise InvalidArgumentsError(f"'{visible(strangers[0], 100)}' is not in the tool's schema")
+        declared, others, is_closed, defaulted = self._shape(applicable)
+        if not value.keys() <= declared.keys():
+            refuse_imitations(value, declared)
+            if is_closed:
+                # A server may drop it, or know it as an alias. Either way the rule would be misled.
+                stranger = next(key for key in value if key not in declared)
+                raise InvalidArgumentsError(f"'{visible(stranger, 100)}' is not in the tool's schema")
+        whole = value if value.keys() >= defaulted else self._defaults(declared, value) | value
         return {
-            key: self._completed(item, declared.get(key, others))
-            for key, item in (self._defaults(declared, value) | value).items()
+            key: self._completed(item, declared.get(key, others)) if type(item) in (dict, list) else item
+            for key, item in whole.items()
         }
 
-    def _applicable(self, pointers: Iterable[str], value: Any) -> list[str]:
+    def _shape(self, applicable: list[str]) -> _Shape:
+        shape = self._index.shapes.get(key := tuple(applicable))
+        if shape is None:
+            declared = self._declared(applicable)
+            defaulted = frozenset(
+                name for name, pointers in declared.items() if self._may_have_default(pointers)
+            )
+            shape = _Shape(
+                declared, list(self._of_other_keys(applicable)), self._is_closed(applicable), defaulted
+            )
+            if len(self._index.shapes) < _REMEMBERED:
+                self._index.shapes[key] = shape
+        return shape
+
+    def _may_have_default(self, pointers: list[str]) -> bool:
+        return any(not _DEFAULT_BEARERS.isdisjoint(self._parts.get(at, ())) for at in pointers)
+
+    def _applicable(self, pointers: list[str], value: Any) -> list[str]:
         """The subschemas that hold for `value`. Of alternatives, only those that it fits."""
+        if known := self._index.applicable.get(key := tuple(pointers)):
+            self._count_step()
+            return known
         found: dict[str, None] = {}
         pending = list(pointers)
         while pending:
@@ -138,8 +177,14 @@ class Reader:
                 pending.append(f"{at}/then" if self._index.accepts(f"{at}/if", value) else f"{at}/else")
             if "dependentSchemas" in part and isinstance(value, dict):
                 pending += [
-                    _child(f"{at}/dependentSchemas", key) for key in part["dependentSchemas"] if key in value
+                    _child(f"{at}/dependentSchemas", name)
+                    for name in part["dependentSchemas"]
+                    if name in value
                 ]
+        if len(self._index.applicable) < _REMEMBERED and all(
+            _CONDITIONAL.isdisjoint(self._parts[at]) for at in found
+        ):
+            self._index.applicable[key] = list(found)
         return list(found)
 
     def _fitting(self, branches: list[str], value: Any) -> list[str]:

@@ -17,7 +17,7 @@ from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.wire.messages import Json
 from mcpweir_core.yaml_file import YamlFile, nearest
 from mcpweir_policies.argument_reading import InvalidArgumentsError
-from mcpweir_policies.conditions import Activation, Condition, Expression, UndecidedError, activate
+from mcpweir_policies.conditions import Activation, Amount, Condition, UndecidedError, activate
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.patterns import PatternIndex, glob
 from mcpweir_policies.policy_file import Limit, PolicyFile, Rule, Selector
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 MAX_NAME_LENGTH = 8192
 _CACHED_PLANS = 20_000
 _CACHED_NAME_LENGTH = 256
+_KNOWN_LATER = frozenset({"args", "now"})
 _ONE_CALL = Decimal(1)
 _NO_RULE = Decision("deny", (), "No rule allows this.")
 _UNDECIDED = "A rule could not be evaluated for this call. An argument may be missing or malformed."
@@ -43,7 +44,9 @@ class Verdict(NamedTuple):
 
 class Step(NamedTuple):
     selector: Selector
+    role: str
     open_condition: Condition | None  # None if the selector applies whatever the arguments and the time
+    formula: Amount | None
 
 
 class Hurdle(NamedTuple):
@@ -76,6 +79,7 @@ class Policy:
         for _, selector in file.selectors():
             if selector.is_enforced or enforces_all:
                 self._index.add(selector, selector.patterns(), is_broad=selector.restricts)
+        self._cached_find = lru_cache(_CACHED_PLANS)(self._index.find)
         self._cached_plan = lru_cache(_CACHED_PLANS)(self._new_plan)
 
     @classmethod
@@ -129,8 +133,8 @@ class Policy:
         for hurdle in plan.hurdles:
             for step, arguments in itertools.product(hurdle.steps, readings):
                 try:
-                    for selector, _ in _applying(plan, hurdle._replace(steps=(step,)), arguments):
-                        outcomes[id(selector)] = "applies"
+                    if any(_applying(plan, hurdle._replace(steps=(step,)), arguments)):
+                        outcomes[id(step.selector)] = "applies"
                 except _RefusalError:
                     outcomes[id(step.selector)] = "cannot be evaluated"
         return [(fitting[key], outcome) for key, outcome in outcomes.items()]
@@ -140,24 +144,22 @@ class Policy:
         return self._cached_plan(caller, target) if is_short else self._new_plan(caller, target)
 
     def _new_plan(self, caller: Caller, target: Target) -> Plan:
-        hurdles = []
+        hurdles, read, is_judged = [], set[str](), False
         for name, needs_grant in _names(target):
             # An added slash selects the rules for a folder, but their conditions must not see it.
-            variables = _variables(caller, target._replace(name=name if needs_grant else name.rstrip("/")))
-            hurdles.append(Hurdle(variables, tuple(_steps(self._find(target, name), variables)), needs_grant))
-        steps = [step for hurdle in hurdles for step in hurdle.steps]
-        expressions: list[Expression | None] = [step.open_condition for step in steps]
-        expressions += [step.selector.sum for step in steps if isinstance(step.selector, Limit)]
-        variables_read = {name for each in expressions if each for name in each.variables}
-        return Plan(
-            tuple(hurdles),
-            bool(hurdles) and all(map(_is_passable, hurdles)),
-            "args" in variables_read or any(step.selector.reads_arguments for step in steps),
-            "now" in variables_read,
-        )
+            variables = _variables(caller, target, name if needs_grant else name.rstrip("/"))
+            steps = tuple(_steps(self._find(target, name), variables))
+            for step in steps:
+                is_judged |= step.selector.reads_arguments
+                for expression in (step.open_condition, step.formula):
+                    read.update(expression.variables if expression else ())
+            hurdles.append(Hurdle({key: variables[key] for key in read - _KNOWN_LATER}, steps, needs_grant))
+        could_allow = bool(hurdles) and all(map(_is_passable, hurdles))
+        return Plan(tuple(hurdles), could_allow, is_judged or "args" in read, "now" in read)
 
     def _find(self, target: Target, name: str) -> list[Selector]:
-        return self._index.find(target.server, target.kind, name, as_sent=name == target.name)
+        find = self._cached_find if len(name) <= _CACHED_NAME_LENGTH else self._index.find
+        return find(target.server, target.kind, name, as_sent=name == target.name)
 
 
 def unknown_server(pattern: str, servers: Collection[str]) -> str | None:
@@ -178,13 +180,13 @@ def _names(target: Target) -> list[tuple[str, bool]]:
     return [(name, name in names) for name in sorted(names | guesses)]
 
 
-def _variables(caller: Caller, target: Target) -> Json:
+def _variables(caller: Caller, target: Target, name: str) -> Json:
     return {
         "user": {"id": caller.id, "kind": caller.kind, "name": caller.name, "groups": list(caller.groups)},
         "client": {"id": caller.client_id},
         "scopes": list(caller.scopes),
         "server": target.server,
-        "tool": target.name,
+        "tool": name,
         "hints": target.hints._asdict(),
     }
 
@@ -193,64 +195,59 @@ def _steps(selectors: list[Selector], variables: Json) -> Iterator[Step]:
     """CEL's `&&` and `||` need no operand that cannot change their value, so many conditions settle here."""
     activation: Activation | None = None
     for selector in selectors:
+        when, role = selector.when, selector.role
+        formula = selector.sum if isinstance(selector, Limit) else None
         try:
-            if selector.when is None or selector.when.holds(activation := activation or activate(variables)):
-                yield Step(selector, None)
+            if when and when.variables and when.variables <= _KNOWN_LATER:
+                yield Step(selector, role, when, formula)
+            elif when is None or when.holds(activation := activation or activate(variables)):
+                yield Step(selector, role, None, formula)
         except UndecidedError:  # it turns on `args` or `now`
-            yield Step(selector, selector.when)
+            yield Step(selector, role, when, formula)
 
 
 def _is_passable(hurdle: Hurdle) -> bool:
-    rules = [
-        (step.selector.effect, step.open_condition)
-        for step in hurdle.steps
-        if isinstance(step.selector, Rule)
-    ]
-    return ("deny", None) not in rules and (
-        not hurdle.needs_grant or any(effect == "allow" for effect, _ in rules)
-    )
+    is_granted = not hurdle.needs_grant
+    for _, role, condition, _ in hurdle.steps:
+        if role == "deny" and condition is None:
+            return False
+        is_granted |= role == "allow"
+    return is_granted
 
 
 def _verdict(caller: Caller, plan: Plan, readings: list[Json]) -> Verdict:
-    applying: dict[int, Selector] = {}
-    amounts: dict[int, Decimal] = {}
-    granted: Rule | None = None
+    narrowing: dict[int, tuple[Selector, Decimal]] = {}
+    granted = None
     for arguments in readings:
         for hurdle in plan.hurdles:
             grant = None
-            for selector, amount in _applying(plan, hurdle, arguments):
-                if isinstance(selector, Rule) and selector.effect == "deny":
-                    raise _RefusalError(
-                        Decision("deny", (selector.id,), selector.reason or "A rule forbids this.")
-                    )
-                if isinstance(selector, Rule) and selector.effect == "allow":
-                    grant = grant or selector
-                else:
-                    applying[id(selector)] = selector
-                    amounts[id(selector)] = max(amount, amounts.get(id(selector), amount))
+            for (selector, role, _, _), amount in _applying(plan, hurdle, arguments):
+                if role == "deny":
+                    raise _RefusalError(selector.decision)
+                if role == "allow":
+                    grant = grant or selector.decision
+                elif id(selector) not in narrowing or amount > narrowing[id(selector)][1]:
+                    narrowing[id(selector)] = selector, amount
             if hurdle.needs_grant and grant is None:
                 raise _RefusalError(_NO_RULE)
             granted = granted or grant
-    if granted is None:
-        raise _RefusalError(_NO_RULE)
-    decision = Decision("allow", (granted.id,), granted.reason or "")
-    if not applying:
-        return Verdict(decision, readings)
-    rules = [each for each in applying.values() if isinstance(each, Rule)]
-    charges = tuple((each, amounts[key]) for key, each in applying.items() if isinstance(each, Limit))
-    flow = tuple(each for each in applying.values() if not isinstance(each, Rule | Limit))
-    return Verdict(_narrowed(decision, rules, caller), readings, charges, flow)
+    if granted is None or not narrowing:
+        return Verdict(granted or _NO_RULE, readings)
+    rules = [each for each, _ in narrowing.values() if isinstance(each, Rule)]
+    charges = tuple((each, amount) for each, amount in narrowing.values() if isinstance(each, Limit))
+    flow = tuple(each for each, _ in narrowing.values() if not isinstance(each, Rule | Limit))
+    return Verdict(_narrowed(granted, rules, caller), readings, charges, flow)
 
 
-def _applying(plan: Plan, hurdle: Hurdle, arguments: Json) -> Iterator[tuple[Selector, Decimal]]:
+def _applying(plan: Plan, hurdle: Hurdle, arguments: Json) -> Iterator[tuple[Step, Decimal]]:
     activation: Activation | None = None
-    for selector, condition in hurdle.steps:
-        formula = selector.sum if isinstance(selector, Limit) else None
+    for step in hurdle.steps:
+        selector, _, condition, formula = step
         try:
             if activation is None and (condition or formula):
                 activation = _activation(plan, hurdle, arguments)
             if condition is None or condition.holds(activation):
-                yield selector, formula.of(activation) if formula else _ONE_CALL
+                yield step, formula.of(activation) if formula else _ONE_CALL
         except UndecidedError:
             raise _RefusalError(Decision("deny", (selector.label,), _UNDECIDED)) from None
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_policies.decisions import Target
 from mcpweir_policies.engine import Policy, Verdict
-from mcpweir_policies.policy_file import Rule, Selector
+from mcpweir_policies.policy_file import Selector
 
 
 class Considered(NamedTuple):
@@ -24,5 +24,4 @@ def explanation(policy: Policy, caller: Caller, target: Target, verdict: Verdict
 
 
 def _role(selector: Selector) -> str:
-    role = selector.effect if isinstance(selector, Rule) else type(selector).__name__.lower()
-    return role if selector.is_enforced else f"{role} (log only)"
+    return selector.role if selector.is_enforced else f"{selector.role} (log only)"

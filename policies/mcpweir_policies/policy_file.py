@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
@@ -11,6 +12,7 @@ from mcpweir_core.durations import HOUR, Seconds
 from mcpweir_core.tokens.resource_guard import SCOPE_NAME
 from mcpweir_core.yaml_file import Location, MisplacedError, Section, nearest
 from mcpweir_policies.conditions import Amount, Condition
+from mcpweir_policies.decisions import Decision
 from mcpweir_policies.patterns import KINDS, Kind, NamePattern, NamePatterns, UriPatterns
 
 
@@ -52,9 +54,18 @@ class Selector(Section):
     prompts: NamePatterns | None = None
     when: Annotated[Condition, BeforeValidator(lambda value: Condition(_source(value))), _CEL] | None = None
 
+    @cached_property
+    def role(self) -> str:
+        return type(self).__name__.lower()
+
     @property
     def label(self) -> str:
-        return f"flow.{type(self).__name__.lower()}"
+        return f"flow.{self.role}"
+
+    @cached_property
+    def decision(self) -> Decision:
+        """If it alone decides."""
+        return Decision("deny", (self.label,))
 
     @property
     def restricts(self) -> bool:
@@ -105,9 +116,19 @@ class Rule(Asking):
     effect: Annotated[Literal["allow", "ask", "deny", "require"], _ANY_CASE]
     scopes: Scopes | None = None
 
+    @cached_property
+    def role(self) -> str:
+        return self.effect
+
     @property
     def restricts(self) -> bool:
         return self.effect != "allow"
+
+    @cached_property
+    def decision(self) -> Decision:
+        if self.restricts:
+            return Decision("deny", (self.id,), self.reason or "A rule forbids this.")
+        return Decision("allow", (self.id,), self.reason or "")
 
     @model_validator(mode="after")
     def _keys_fit_the_effect(self) -> Self:

@@ -94,5 +94,5 @@ class PolicyEngine:
             return target, self.policy.judge(caller, target, parsed)
         if target.name not in listed:
             return target, Verdict(Decision("deny", (), self.NO_SUCH_TOOL), [parsed])
-        target = target._replace(hints=listed[target.name].pinned_hints)
+        target = Target(target.server, "tools", target.name, listed[target.name].pinned_hints)
         return target, self.policy.judge(caller, target, parsed, listed[target.name].schema)

@@ -66,6 +66,7 @@ class Call(Inbox):
         self.method = method
         self.origin = origin
         self.is_answered = False
+        self.was_streamed = False
 
 
 class Channel(abc.ABC):

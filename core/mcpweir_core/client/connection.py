@@ -41,6 +41,7 @@ class Reply(NamedTuple):
     message: Json
     raw: bytes | None = None  # as the server sent it, if that can be passed on
     status: int = 200
+    was_streamed: bool = False
 
 
 class ServerError(Exception):

@@ -3,37 +3,26 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple, TypeVar
 
-import aiohttp
-from yarl import URL
-
 from mcpweir_core.asgi import BodyTooLargeError
-from mcpweir_core.client.connection import CONNECT_SECONDS, ServerError, too_large, too_slow
-from mcpweir_core.http_client import new_session, read_limited
+from mcpweir_core.client.connection import ServerError, too_large
+from mcpweir_core.client.http_pool import HttpConnection, HttpPool
 from mcpweir_core.wire import sse
 from mcpweir_core.wire.messages import MAX_RESULT_BYTES
 
 T = TypeVar("T")
 
-# Below the 5 seconds after which uvicorn and Node close an idle connection. A call is never sent twice.
-_KEEP_ALIVE_SECONDS = 2
-
 
 class Head(NamedTuple):
     status: int
-    is_stream: bool
-    session_id: str | None
+    headers: Mapping[bytes, bytes]
+    events: sse.Parser | None  # if the answer is a stream
 
 
 class HttpEndpoint:
     def __init__(self, url: str, headers: Mapping[str, str], timeout: float) -> None:
         self.timeout = timeout
-        self._url = URL(url, encoded=True)
-        self._headers = {
-            **headers,
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-        }
-        self._session = new_session(aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS))
+        mcp_headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+        self._pool = HttpPool(url, {**headers, **mcp_headers})
 
     async def send(
         self,
@@ -45,36 +34,40 @@ class HttpEndpoint:
         is_endless: bool = False,
     ) -> T | None:
         """`take` gets the body, or each event with b"" for a sign of life, until it returns something."""
-        timeout = aiohttp.ClientTimeout(
-            sock_connect=CONNECT_SECONDS, sock_read=None if is_endless else self.timeout
-        )
+        request, outcome = self._pool.encode(method, headers, body), None
+        connection = self._pool.take_idle() or await self._pool.connect()
         try:
-            async with self._session.request(
-                method,
-                self._url,
-                data=body or None,
-                headers={**self._headers, **headers},
-                allow_redirects=False,
-                timeout=timeout,
-            ) as response:
-                if response.status in (401, 403):
-                    raise ServerError("refused the gateway's credential")
-                is_stream = response.content_type == "text/event-stream" and response.status < 300
-                head = Head(response.status, is_stream, response.headers.get("Mcp-Session-Id"))
-                if not is_stream:
-                    return await take(head, await read_limited(response, MAX_RESULT_BYTES))
-                if is_endless:
-                    await take(head, b"")
-                async for data in sse.events(response.content.iter_any(), MAX_RESULT_BYTES):
+            await connection.begin(request, None if is_endless else self.timeout)
+            status, received = connection.status, connection.headers
+            if status in (401, 403):
+                raise ServerError("refused the gateway's credential")
+            if status >= 300 or not received.get(b"content-type", b"").lower().startswith(
+                b"text/event-stream"
+            ):
+                return await take(Head(status, received, None), await _whole_body(connection))
+            head = Head(status, received, events := sse.Parser(MAX_RESULT_BYTES))
+            if is_endless:
+                await take(head, b"")
+            while chunk := await connection.read():
+                for data in events.feed(chunk):
                     if (outcome := await take(head, data)) is not None:
                         return outcome
-                return None
+            return None
         except BodyTooLargeError:
             raise too_large() from None
-        except aiohttp.SocketTimeoutError:
-            raise too_slow() from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise ServerError("cannot be reached", cause=type(error).__name__) from None
+        finally:
+            connection.release(is_finished=outcome is not None)
 
-    async def close(self) -> None:
-        await self._session.close()
+    def close(self) -> None:
+        self._pool.close()
+
+
+async def _whole_body(connection: HttpConnection) -> bytes:
+    chunks, size = [], 0
+    while True:
+        chunks.append(await connection.read())
+        size += len(chunks[-1])
+        if size > MAX_RESULT_BYTES:
+            raise BodyTooLargeError
+        if connection.is_complete:
+            return b"".join(chunks)

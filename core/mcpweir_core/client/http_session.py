@@ -8,9 +8,11 @@ from mcpweir_core.client.channel import Call, Channel
 from mcpweir_core.client.connection import NotMcpError, ServerError, SessionLostError, parse_message
 from mcpweir_core.client.http_endpoint import Head, HttpEndpoint
 from mcpweir_core.client.stateless_http import Credential
+from mcpweir_core.wire import sse
 from mcpweir_core.wire.messages import Json
 
 _PATIENCE_SECONDS = 1
+_LEAST_PAUSE_SECONDS = 0.1
 
 
 class HttpSession(Channel):
@@ -56,27 +58,37 @@ class HttpSession(Channel):
         return {**self._credential(), **self._session_headers}
 
     async def _carry(self, request: Json, call: Call) -> None:
+        events: sse.Parser | None = None
+        resumed_at = b""
+
         async def take(head: Head, data: bytes) -> bool | None:
-            if head.session_id and call.method == "initialize":
-                self._session_headers["Mcp-Session-Id"] = head.session_id
-            if head.is_stream and not data:
+            nonlocal events
+            events, call.was_streamed = head.events, head.events is not None
+            if call.method == "initialize" and b"mcp-session-id" in head.headers:
+                self._session_headers["Mcp-Session-Id"] = head.headers[b"mcp-session-id"].decode("latin-1")
+            if head.events and not data:
                 return None
             message = parse_message(data) or {}
             is_its_own = "method" not in message and message.get("id") == call.number
             # The spec says 404. Servers written after the TypeScript SDK's examples say 400.
             is_lost = head.status == 404 or (head.status == 400 and not is_its_own)
             if is_lost and "Mcp-Session-Id" in self._session_headers:
-                call.fail(SessionLostError("has ended the session"))
+                call.fail((ServerError if resumed_at else SessionLostError)("has ended the session"))
                 self._fail(ServerError("has ended the session"))
                 return True
             is_response = is_its_own and (head.status < 300 or "error" in message)
-            if not (is_response or (head.is_stream and "method" in message)):
+            if not (is_response or (head.events and "method" in message)):
                 raise NotMcpError(head.status)
             await self._deliver(message, len(data), call)
             return is_response or None
 
         try:
-            await self._endpoint.send("POST", strict_json.dumps(request), self._headers(), take)
+            is_done = await self._endpoint.send("POST", strict_json.dumps(request), self._headers(), take)
+            # A server may close a stream early, and have the client poll for the rest.
+            while not is_done and events and (resumed_at := events.last_id or resumed_at):
+                await asyncio.sleep(max(events.retry_milliseconds / 1000, _LEAST_PAUSE_SECONDS))
+                headers = self._headers() | {"Last-Event-ID": resumed_at.decode("latin-1")}
+                is_done = await self._endpoint.send("GET", b"", headers, take)
             call.fail(ServerError("ended its stream without an answer"))
         except ServerError as failure:
             call.fail(failure)
@@ -84,7 +96,7 @@ class HttpSession(Channel):
     async def _follow(self, is_settled: asyncio.Event) -> None:
         async def take(head: Head, data: bytes) -> int | None:
             is_settled.set()
-            if not head.is_stream:
+            if not head.events:
                 return head.status
             if (message := parse_message(data)) and "method" in message:
                 await self._deliver(message, len(data))

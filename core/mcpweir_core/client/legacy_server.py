@@ -86,7 +86,8 @@ class LegacyServer:
                 reply = await self._follow(await self._begin(request, route), request, route, new_id())
         if "result" not in reply.message:
             return reply
-        return reply_with(request, self._modernized(request, reply.message["result"]))
+        result = self._modernized(request, reply.message["result"])
+        return reply._replace(message=reply_with(request, result).message)
 
     def _discovery(self) -> Json:
         capabilities = eras.without_tasks(self._capabilities)
@@ -134,7 +135,7 @@ class LegacyServer:
             self._channel.end(call)
             raise
         self._channel.end(call)
-        return Reply(message)
+        return Reply(message, was_streamed=call.was_streamed)
 
     def _ask(self, request: RpcRequest, state: str) -> Reply:
         asked = {"inputRequests": self._held[state].input_requests, "requestState": state}

@@ -24,11 +24,11 @@ class StatelessHttp:
 
     async def request(self, request: RpcRequest, route: Route) -> Reply:
         async def take(head: Head, data: bytes) -> Reply | None:
-            if head.is_stream and not data:
+            if head.events and not data:
                 await route.notify(None)
                 return None
             message, status = parse_message(data) or {}, head.status
-            if head.is_stream and "method" in message and "id" not in message:
+            if head.events and "method" in message and "id" not in message:
                 await route.notify(message)
                 return None
             if "error" in message and message.get("id") is None:  # the server did not get as far as the id
@@ -36,9 +36,8 @@ class StatelessHttp:
             is_response = "error" in message or ("result" in message and status < 300)
             if not is_response or message["id"] != request.id:
                 raise NotMcpError(status)
-            return Reply(
-                message, data, 200 if status < 300 else status if status in _RELAYED_ERROR_STATUSES else 502
-            )
+            status = 200 if status < 300 else status if status in _RELAYED_ERROR_STATUSES else 502
+            return Reply(message, data, status, head.events is not None)
 
         headers = {
             **self._credential(),
