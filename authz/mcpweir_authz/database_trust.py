@@ -39,8 +39,8 @@ class DatabaseTrust(Trust):
         self._waiters: list[asyncio.Future[bool]] = []
 
     def is_current(self) -> bool:
-        sequence = self._store.database.peek(head.READ_SEQUENCE)
-        return self.age < _MAX_AGE_SECONDS if sequence is None else sequence == self.cursor
+        """SQLite is asked for each request, or once for those that arrive together."""
+        return not self._store.database.is_sqlite and self.age < _MAX_AGE_SECONDS
 
     async def catch_up(self, sequence: int = 0) -> None:
         """On return, every change committed before the call is known. Callers share one read."""

@@ -1,5 +1,6 @@
 """Whether one call runs: decide, get approval, use up limits, write the record. In that order."""
 
+import asyncio
 import logging
 
 from sqlalchemy import Connection
@@ -29,8 +30,10 @@ class Admission:
         self._asking = Asking(services)
 
     async def admit(self, call: Call, request: RpcRequest) -> Passage:
+        await asyncio.sleep(0)  # see `Gateway.answer`
         ledger, *trials = self._in_force.ledgers(self._store)
         passage, verdict = Passage(request, call=call), _judge(ledger, call)
+        await asyncio.sleep(0)
         terms = f"{ledger.policy.digest} {call.definition.digest if call.definition else ''}"
         state = None
         if "requestState" in request.params:

@@ -1,5 +1,6 @@
 """The path of every request, whichever eras the client and the server speak."""
 
+import asyncio
 import logging
 
 from mcpweir_core.asgi import Headers
@@ -28,9 +29,12 @@ class Gateway:
             await notify(message and await self._outbound.notification(client, passage, message))
 
         try:
+            # Yielding makes concurrent requests take each step together, while its code is in the CPU's caches.
+            await asyncio.sleep(0)
             passage = await self._checkpoint.admit(client, request, headers)
             if passage.question is not None:
                 return reply_with(request, passage.question)
+            await asyncio.sleep(0)
             route = Route(pass_on, passage.headers, client.session or client.identity)
             reply = await self.upstream.request(client, passage.request, route)
             if (
