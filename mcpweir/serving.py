@@ -27,7 +27,7 @@ from mcpweir_policies.in_force import InForce
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 5
-_YOUNG_OBJECTS_PER_COLLECTION = 20_000
+_YOUNG_OBJECTS_PER_COLLECTION = 200_000
 _IDLE_CONNECTION_SECONDS = 75  # longer than proxies and clients keep theirs, so that they close first
 _HTTP_OPTIONS: dict[str, Any] = {
     "interface": "asgi3",

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.text import visible
-from mcpweir_core.wire.messages import Json, RpcRequest
+from mcpweir_core.wire.messages import Json, RpcError, RpcRequest
 from mcpweir_gateway import refusals, seals
 from mcpweir_gateway.asking import Asking, Permit, continuation, without_our_fields
 from mcpweir_gateway.client import Client
@@ -77,13 +77,14 @@ class Admission:
             passage.sources = [(each, found) for each, result in judged if (found := each.sources(result))]
         return passage
 
-    async def hide(self, call: Call, decision: Decision | None) -> None:
+    async def hidden(self, call: Call, decision: Decision | None) -> RpcError:
         """The caller is told nothing, so the log says why."""
         ledger, *trials = self._in_force.ledgers(self._store)
         if decision:
             self._record(call, decision, [], why=decision.reason)
         else:
             self._record(call, _judge(ledger, call).decision, await self._try(trials, call))
+        return refusals.unknown(call.target)
 
     def admit_completion(self, call: Call) -> None:
         self._store.audit.record("completion", **_described(call.client, call.target))

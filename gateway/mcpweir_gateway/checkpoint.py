@@ -10,7 +10,6 @@ from mcpweir_gateway.client import Client
 from mcpweir_gateway.inbound import exact_keys, rebuilt_mirrors, string, strings
 from mcpweir_gateway.outbound import LISTS
 from mcpweir_gateway.passage import Call, Passage
-from mcpweir_gateway.refusals import unknown
 from mcpweir_gateway.services import Services
 from mcpweir_gateway.upstream import Upstream
 from mcpweir_policies.decisions import Decision, Target
@@ -48,7 +47,7 @@ class Checkpoint:
         self._admission = Admission(services)
 
     async def admit(self, client: Client, request: RpcRequest, headers: Headers) -> Passage:
-        request = request._replace(params=(params := _plain_params(request)))
+        request = RpcRequest(request.id, request.method, params := _plain_params(request))
         match request.method:
             case "tools/call":
                 call = await self._call(client, request, "tools", string(params, "name"), _arguments(params))
@@ -85,22 +84,23 @@ class Checkpoint:
         """The call, if what it names is visible to the caller."""
         call = Call(client, Target(self._server, kind, name), arguments)
         pins = None if kind == "resources" else self._in_force.lock.pins_of(self._server)
-        policy = self._in_force.policy
         # What could never be allowed is refused without waking the server.
-        possible_hints = pins.all_hints_of(kind, name) if pins else [call.target.hints]
-        if not any(
-            policy.could_allow(client.caller, call.target._replace(hints=each)) for each in possible_hints
-        ):
-            call.target = call.target._replace(hints=next(iter(possible_hints), call.target.hints))
-            await self._admission.hide(call, None if possible_hints else _NOT_PINNED)
-            raise unknown(call.target)
+        forms = [call.target]
+        if pins:
+            forms = [Target(self._server, kind, name, hints) for hints in pins.all_hints_of(kind, name)]
+        for call.target in forms:
+            if self._in_force.policy.could_allow(client.caller, call.target):
+                break
+        else:
+            raise await self._admission.hidden(call, None if forms else _NOT_PINNED)
         if kind == "tools" or pins:
             call.definition = await self._definition(client, request, kind, name, is_pinned=pins is not None)
-            hints = pins.hints_of(kind, call.definition) if pins and call.definition else call.target.hints
-            if hints is None or call.definition is None:
-                await self._admission.hide(call, _NOT_PINNED if call.definition else _NOT_LISTED)
-                raise unknown(call.target)
-            call.target = call.target._replace(hints=hints)
+            if call.definition is None:
+                raise await self._admission.hidden(call, _NOT_LISTED)
+            if pins:
+                if (hints := pins.hints_of(kind, call.definition)) is None:
+                    raise await self._admission.hidden(call, _NOT_PINNED)
+                call.target = Target(self._server, kind, name, hints)
         return call
 
     async def _definition(

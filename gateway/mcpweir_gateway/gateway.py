@@ -29,7 +29,7 @@ class Gateway:
             await notify(message and await self._outbound.notification(client, passage, message))
 
         try:
-            # Yielding makes concurrent requests take each step together, while its code is in the CPU's caches.
+            # Yielding makes concurrent requests take each step together, while the CPU has its code cached.
             await asyncio.sleep(0)
             passage = await self._checkpoint.admit(client, request, headers)
             if passage.question is not None:

@@ -4,6 +4,7 @@ from mcpweir_core import asgi
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, Send
 from mcpweir_core.client.connection import Reply
 from mcpweir_core.errors import UnavailableError
+from mcpweir_core.interruption import Interruptible
 from mcpweir_core.tokens.access_tokens import VerifiedToken
 from mcpweir_core.tokens.resource_guard import ResourceGuard
 from mcpweir_core.wire import messages
@@ -12,7 +13,6 @@ from mcpweir_gateway import inbound
 from mcpweir_gateway.answer import Answer
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.gateway import Gateway
-from mcpweir_gateway.interruption import Interruptible
 from mcpweir_gateway.legacy.endpoint import LegacyEndpoint
 from mcpweir_gateway.refusals import MissingScopeError, unavailable
 from mcpweir_gateway.workers import Home, Workers

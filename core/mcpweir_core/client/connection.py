@@ -11,6 +11,7 @@ CONNECT_SECONDS = 5
 # Takes each notification of a request. None is a sign of life.
 Notify = Callable[[Json | None], Awaitable[None]]
 
+_decode = json.JSONDecoder().decode
 _SHAPES = {
     frozenset(keys): payload
     for keys, payload in (
@@ -95,7 +96,7 @@ def reply_with(request: RpcRequest, result: Json) -> Reply:
 def parse_message(data: bytes) -> Json | None:
     # Not the strict parser: JavaScript servers send lone surrogates, and the call has already run.
     try:
-        message = json.loads(data.decode())
+        message = _decode(data.decode())
     except (ValueError, RecursionError):
         return None
     if type(message) is not dict:

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from mcpweir_core import asgi
 from mcpweir_core.asgi import HeaderList, Headers, Message, Receive, Response, Scope, Send
 from mcpweir_core.errors import UnavailableError
+from mcpweir_core.interruption import Interruptible
 from mcpweir_core.tokens.access_tokens import AccessTokens, InvalidTokenError, VerifiedToken
 from mcpweir_core.tokens.bearer import bearer_token, challenge
 from mcpweir_core.urls import canonical_origin, canonical_resource, parse_http_url
@@ -75,25 +76,23 @@ class ResourceGuard:
 
         def interrupt_if_ended() -> None:
             if trust.is_cut_off or trust.is_revoked(outcome.handles, outcome.sequence):
-                trust.watchers.discard(interrupt_if_ended)
-                if not deadline.expired():
-                    deadline.reschedule(0)
+                work.interrupt()
 
-        # A call may finish after its token has expired, but a standing stream must not outlive it.
-        is_standing = (
-            scope.get("method", "GET") == "GET" or headers.get(b"mcp-method") == b"subscriptions/listen"
-        )
-        deadline = asyncio.timeout(outcome.expires_at - trust.now() if is_standing else None)
-        try:
-            async with deadline:
-                trust.watchers.add(interrupt_if_ended)
-                try:
-                    await handler(outcome, headers, scope, receive, reply.send)
-                finally:
-                    trust.watchers.discard(interrupt_if_ended)
-        except TimeoutError:
-            if not deadline.expired():
-                raise
+        with Interruptible() as work:
+            # A call may finish after its token has expired, but a standing stream must not outlive it.
+            expiry = None
+            if scope.get("method", "GET") == "GET" or headers.get(b"mcp-method") == b"subscriptions/listen":
+                expiry = asyncio.get_running_loop().call_later(
+                    outcome.expires_at - trust.now(), work.interrupt
+                )
+            trust.watchers.add(interrupt_if_ended)
+            try:
+                await handler(outcome, headers, scope, receive, reply.send)
+            finally:
+                trust.watchers.discard(interrupt_if_ended)
+                if expiry:
+                    expiry.cancel()
+        if work.was_interrupted:
             revoked = self._challenge("invalid_token", "The token has ended.")
             await reply.end_with(asgi.UNAVAILABLE if trust.is_cut_off else revoked)
 
@@ -150,7 +149,7 @@ class _Reply:
         self._started: Message | None = None
         self._ended = False
 
-    async def send(self, message: Message) -> None:
+    def send(self, message: Message) -> Awaitable[None]:
         kind = message["type"]
         if kind == "http.response.start":
             self._started = message
@@ -159,7 +158,7 @@ class _Reply:
                 message = {**message, "headers": [*own, *self._cors]}
         elif kind == "websocket.close" or (kind == "http.response.body" and not message.get("more_body")):
             self._ended = True
-        await self._send(message)
+        return self._send(message)
 
     async def end_with(self, response: Response) -> None:
         if self._ended:

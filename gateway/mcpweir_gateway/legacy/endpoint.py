@@ -6,6 +6,7 @@ from functools import partial
 from mcpweir_core import strict_json
 from mcpweir_core.asgi import Headers, Response
 from mcpweir_core.client.connection import Reply, ignore
+from mcpweir_core.interruption import Interruptible
 from mcpweir_core.storage.store import Store
 from mcpweir_core.wire import eras, messages
 from mcpweir_core.wire.messages import INVALID_PARAMS, INVALID_REQUEST, Json, RpcError, RpcRequest, member
@@ -14,7 +15,6 @@ from mcpweir_gateway.answer import Answer
 from mcpweir_gateway.checkpoint import MAX_SUBSCRIPTION_TEXT, MAX_SUBSCRIPTIONS
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.gateway import Gateway
-from mcpweir_gateway.interruption import Interruptible
 from mcpweir_gateway.legacy import results, standing_stream
 from mcpweir_gateway.legacy.conversation import Conversation
 from mcpweir_gateway.legacy.sessions import Preferences, Session, Sessions

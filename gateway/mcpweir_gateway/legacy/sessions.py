@@ -11,11 +11,11 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from mcpweir_core.durations import DAY, HOUR
 from mcpweir_core.encoding import new_secret
+from mcpweir_core.interruption import Interruptible
 from mcpweir_core.storage.schema import mcp_sessions
 from mcpweir_core.storage.store import Store
 from mcpweir_core.wire.messages import INVALID_REQUEST, Json, RequestId, RpcError
 from mcpweir_gateway.client import Client
-from mcpweir_gateway.interruption import Interruptible
 
 _IDLE_LIFETIME = 7 * DAY
 _RENEW_AFTER = HOUR

@@ -1,4 +1,4 @@
-"""Stop the work on a request when its client no longer wants it."""
+"""Stop the work on a request that is no longer wanted, or no longer allowed."""
 
 import asyncio
 from types import TracebackType
@@ -6,7 +6,7 @@ from typing import Self
 
 from mcpweir_core.asgi import Receive
 
-_WATCH_AFTER_SECONDS = 0.02  # most requests end sooner, and so never pay for a watcher
+_WATCH_AFTER_SECONDS = 0.2  # most requests end sooner, and so never pay for a watcher
 
 
 class Interruptible:
