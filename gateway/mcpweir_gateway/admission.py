@@ -41,9 +41,9 @@ class Admission:
             passage.request, passage.round = without_our_fields(request, state), state.round
 
         permit = continuation(state, terms) if verdict.decision.effect != "deny" else None
-        decision, needs_commit = (
-            (verdict.decision, False) if permit else await self._assess(ledger, call, verdict)
-        )
+        decision, needs_commit = verdict.decision, not permit and ledger.is_concerned(verdict)
+        if needs_commit and not ledger.can_skip_assessment(verdict):
+            decision, needs_commit = await self._assess(ledger, call, verdict)
         tried = [] if permit or not trials else await self._try(trials, call)
         try:
             if decision.effect != "deny" and permit is None and (state or decision.effect == "ask"):

@@ -29,11 +29,10 @@ class Gateway:
             await notify(message and await self._outbound.notification(client, passage, message))
 
         try:
-            # Yielding makes concurrent requests take each step together, while the CPU has its code cached.
-            await asyncio.sleep(0)
             passage = await self._checkpoint.admit(client, request, headers)
             if passage.question is not None:
                 return reply_with(request, passage.question)
+            # Yielding makes concurrent requests take each step together, while the CPU has its code cached.
             await asyncio.sleep(0)
             route = Route(pass_on, passage.headers, client.session or client.identity)
             reply = await self.upstream.request(client, passage.request, route)

@@ -278,6 +278,7 @@ def _activation(plan: Plan, hurdle: Hurdle, arguments: Json) -> Activation:
 def _is_safe_for_cel(arguments: Mapping[str, Any]) -> bool:
     """CEL cuts a string at NUL, so a rule would judge less than the server gets."""
     try:
-        return b"\\u0000" not in strict_json.dumps(arguments).replace(b"\\\\", b"")
+        text = strict_json.dumps(arguments)
+        return b"\\" not in text or b"\\u0000" not in text.replace(b"\\\\", b"")
     except ValueError:  # a lone surrogate
         return False

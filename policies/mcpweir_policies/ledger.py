@@ -6,11 +6,9 @@ import time
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, text
 
-from mcpweir_core.storage.database import upsert
 from mcpweir_core.storage.master_key import MasterKey
-from mcpweir_core.storage.schema import ledger
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_policies import limits
 from mcpweir_policies.decisions import Decision, Target
@@ -18,8 +16,14 @@ from mcpweir_policies.engine import Policy, Verdict
 from mcpweir_policies.flow import FlowState
 from mcpweir_policies.policy_file import Limit, Trusted, Untrusted
 
-_READ = select(ledger.c.sealed_value, ledger.c.expires_at).where(ledger.c.key == bindparam("wanted"))
-_WRITE = update(ledger).where(ledger.c.key == bindparam("wanted"))
+# As text, since SQLAlchemy would compile an upsert anew for each call.
+_READ = text("SELECT sealed_value, expires_at FROM ledger WHERE key = :key")
+# A row that is not there cannot be locked, so this makes it first.
+_CLAIM = text(
+    "INSERT INTO ledger (key, sealed_value, expires_at) VALUES (:key, '', 0) "
+    "ON CONFLICT (key) DO UPDATE SET key = :key RETURNING sealed_value, expires_at"
+)
+_WRITE = text("UPDATE ledger SET sealed_value = :sealed_value, expires_at = :expires_at WHERE key = :key")
 
 
 class LimitExceededError(Exception):
@@ -42,6 +46,10 @@ class Ledger:
 
     def is_concerned(self, verdict: Verdict) -> bool:
         return verdict.decision.effect != "deny" and bool(verdict.charges or self._follows(verdict))
+
+    def can_skip_assessment(self, verdict: Verdict) -> bool:
+        """`commit` checks limits by itself. Only before a person is asked must they be checked ahead."""
+        return verdict.decision.allowed and not self._follows(verdict)
 
     def assess(self, connection: Connection, caller: Caller, target: Target, verdict: Verdict) -> Assessment:
         """The whole decision. It changes nothing, so a call that is not approved leaves no trace."""
@@ -123,20 +131,11 @@ class Ledger:
         return json.dumps([self.name, *parts])
 
     def _read(self, connection: Connection, key: str, *, lock: bool = False) -> Any:
-        if lock:
-            # A row that is not there cannot be locked, so this makes it first.
-            claim = upsert(connection, ledger).values(key=key, sealed_value=b"", expires_at=0)
-            row = connection.execute(
-                claim.on_conflict_do_update(index_elements=[ledger.c.key], set_={"key": key}).returning(
-                    ledger.c.sealed_value, ledger.c.expires_at
-                )
-            ).first()
-        else:
-            row = connection.execute(_READ, {"wanted": key}).first()
+        row = connection.execute(_CLAIM if lock else _READ, {"key": key}).first()
         if row is None or row.expires_at <= time.time():
             return None
         return json.loads(self._master_key.unseal(row.sealed_value, key))
 
     def _write(self, connection: Connection, key: str, value: object, expires_at: float) -> None:
         sealed = self._master_key.seal(json.dumps(value).encode(), key)
-        connection.execute(_WRITE, {"wanted": key, "sealed_value": sealed, "expires_at": expires_at})
+        connection.execute(_WRITE, {"key": key, "sealed_value": sealed, "expires_at": expires_at})

@@ -1,5 +1,6 @@
 """The format of the audit log's lines and files."""
 
+import hashlib
 import hmac
 import re
 from pathlib import Path
@@ -33,7 +34,7 @@ def segments_by_writer(folder: Path) -> dict[str, list[Segment]]:
 
 def link(key: bytes, previous: bytes, record: bytes) -> tuple[bytes, bytes]:
     """A JSON object as a line that ends with its MAC, and that MAC, which also covers the one before."""
-    mac = hmac.digest(key, previous + record, "sha256").hex().encode()
+    mac = hashlib.blake2b(previous + record, key=key, digest_size=32).hexdigest().encode()
     return record[:-1] + _TAIL % mac, mac
 
 

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc
 from sqlalchemy.dialects import postgresql, sqlite
@@ -18,6 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _READERS = 4
+_JOBS_PER_COMMIT = 64
 _POSTGRESQL_WRITERS = 8
 _LOCK_WAIT_SECONDS = 10
 _POSTGRESQL_OPTIONS = {
@@ -26,6 +28,15 @@ _POSTGRESQL_OPTIONS = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
 }
+
+
+class _Job(NamedTuple):
+    work: Callable[[Connection], Any]
+    outcome: Future[Any]
+
+
+class _Failure(NamedTuple):
+    error: Exception
 
 
 class Database:
@@ -42,6 +53,7 @@ class Database:
         )
         self._readers = ThreadPoolExecutor(_READERS, "database-read")
         self._writers = ThreadPoolExecutor(writers, "database-write")
+        self._jobs: deque[_Job] = deque()
         self._peeker: sqlite3.Connection | None = None
         if self.is_sqlite:
             path = Path(str(url.database))
@@ -73,11 +85,36 @@ class Database:
     async def write(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **named: P.kwargs
     ) -> T:
-        def run() -> T:
-            with self.transaction() as connection:
-                return work(connection, *args, **named)
+        """Durable on return, and undone if `work` raises."""
+        job = _Job(lambda connection: work(connection, *args, **named), Future())
+        self._jobs.append(job)
+        self._writers.submit(self._run_waiting_jobs)
+        result: T = await asyncio.wrap_future(job.outcome)
+        return result
 
-        return await asyncio.get_running_loop().run_in_executor(self._writers, run)
+    def _run_waiting_jobs(self) -> None:
+        """SQLite has one writer, so the jobs that have queued up share a transaction and its sync."""
+        jobs: list[_Job] = []
+        with contextlib.suppress(IndexError):
+            while len(jobs) < (_JOBS_PER_COMMIT if self.is_sqlite else 1):
+                if (job := self._jobs.popleft()).outcome.set_running_or_notify_cancel():
+                    jobs.append(job)
+        if not jobs:
+            return
+        try:
+            with self.transaction() as connection:
+                results = [
+                    _run_apart(job, connection) if len(jobs) > 1 else job.work(connection) for job in jobs
+                ]
+        except Exception as error:
+            for job in jobs:
+                job.outcome.set_exception(error)
+            return
+        for job, result in zip(jobs, results, strict=True):
+            if isinstance(result, _Failure):
+                job.outcome.set_exception(result.error)
+            else:
+                job.outcome.set_result(result)
 
     def peek(self, sql: str) -> Any:
         """One value, if it can be had without waiting for a lock or the network. Otherwise None."""
@@ -104,6 +141,22 @@ class Database:
             raise
         except exc.DBAPIError as error:
             raise UnavailableError(f"The database cannot be used: {error.orig}") from error
+
+
+def _run_apart(job: _Job, connection: Connection) -> Any:
+    """Its failure undoes nothing of the others. That of the database fails them all."""
+    driver: Any = connection.connection.driver_connection
+    driver.execute("SAVEPOINT job")
+    try:
+        return job.work(connection)
+    except exc.OperationalError:
+        raise
+    except Exception as error:
+        driver.execute("ROLLBACK TO job")
+        return _Failure(error)
+    finally:
+        if driver.in_transaction:
+            driver.execute("RELEASE job")
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
