@@ -27,6 +27,7 @@ from mcpweir_policies.in_force import InForce
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 5
+_SHORT_PATH = 60
 _YOUNG_OBJECTS_PER_COLLECTION = 200_000
 _IDLE_CONNECTION_SECONDS = 75  # longer than proxies and clients keep theirs, so that they close first
 _HTTP_OPTIONS: dict[str, Any] = {
@@ -51,7 +52,14 @@ _LOGGING = {
 
 
 def serve(config: Config, workers: int) -> None:
-    with tempfile.TemporaryDirectory(prefix="mcpweir-") as sockets:
+    # Workers pass requests to each other through sockets, whose paths must be short.
+    parent = None if len(tempfile.gettempdir()) < _SHORT_PATH else "/tmp"  # nosec B108
+    private = (
+        tempfile.TemporaryDirectory(prefix="mcpweir-", dir=parent)
+        if workers > 1
+        else contextlib.nullcontext("")
+    )
+    with private as sockets:
         _serve(config, workers, Path(sockets))
 
 

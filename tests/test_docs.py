@@ -11,12 +11,15 @@ import typer
 from ruamel.yaml import YAML
 from starlette.applications import Starlette
 
-from mcpweir import cli
+from mcpweir import PolicyEngine, cli
 from mcpweir.config import Config, ServerEntry, Settings
 from mcpweir.demo.client import MemoryStorage, connect, sign_in_provider
 from mcpweir.demo.processes import free_ports
 from mcpweir_authz.clients.profile import profile_from_document
 from mcpweir_authz.settings import ClientSettings, TokenSettings
+from mcpweir_core.audit.settings import AuditSettings
+from mcpweir_gateway.settings import ApprovalSettings
+from mcpweir_policies.cases import run_cases
 from mcpweir_policies.engine import Policy
 from tests.support.servers import serving
 
@@ -30,19 +33,34 @@ def blocks(language):
     return pytest.mark.parametrize("block", found, ids=range(len(found)))
 
 
+@pytest.fixture
+def with_documented_policy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("policy.yaml").write_text(
+        re.search(r"```yaml\n(.*?)```", (ROOT / "docs/policies.md").read_text(), re.DOTALL)[1]
+    )
+
+
 @blocks("yaml")
-def test_config_or_policy_loads(block, tmp_path, monkeypatch):
+def test_config_policy_or_cases_load(block, with_documented_policy, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "key")
-    path = tmp_path / "example.yaml"
-    path.write_text(block)
-    assert Policy.load(path, ["shop"]) if "rules:" in block else Config.load(path).fleet.servers
+    (path := Path("example.yaml")).write_text(block)
+    if "cases:" in block:
+        assert {outcome.failure for outcome in run_cases(path, PolicyEngine.load("policy.yaml"))} == {None}
+    else:
+        assert Policy.load(path, ["shop", "mail"]) if "rules:" in block else Config.load(path).fleet.servers
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/agentdojo/*.yaml")), ids=lambda path: path.stem)
+def test_example_policy_loads(path):
+    assert Policy.load(path, [path.stem]).file.flow.destinations
 
 
 @blocks("python")
-def test_python_runs(block):
+def test_python_runs(block, with_documented_policy):
     names = {"app": Starlette()}
     exec(block, names)
-    assert names.get("verifier") or not isinstance(names["app"], Starlette)
+    assert names.get("verifier") or names.get("decision") or not isinstance(names["app"], Starlette)
 
 
 @blocks("json")
@@ -53,7 +71,7 @@ def test_client_document_is_valid(block):
 
 def test_commands_and_options_exist():
     lines = re.findall(
-        r"(?:^|`)mcpweir ([a-z][^`#\n]*)(?=[`#])|^mcpweir (client .*|user .*)", EVERYTHING, re.MULTILINE
+        r"(?:^|`)mcpweir ([a-z][^`#\n]*)(?=[`#])|^mcpweir ([a-z][^#\n]*)$", EVERYTHING, re.MULTILINE
     )
     assert len(lines) > 20
     for line in map("".join, lines):
@@ -67,7 +85,9 @@ def test_commands_and_options_exist():
 def test_every_config_key_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
     keys = [
-        key for model in (Settings, ServerEntry, TokenSettings, ClientSettings) for key in model.model_fields
+        key
+        for model in (Settings, ServerEntry, TokenSettings, ClientSettings, ApprovalSettings, AuditSettings)
+        for key in model.model_fields
     ]
     assert [key for key in keys if f"`{key}`" not in page] == []
 

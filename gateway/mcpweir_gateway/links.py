@@ -78,7 +78,7 @@ class Links:
 
     async def _add(self, key: Key, caller: Caller, connect: Callable[[Link], Awaitable[Connection]]) -> Link:
         if failure := self._failures.get(key):
-            raise ServerError(str(failure), failure.status, failure.cause)
+            raise failure.with_traceback(None)
         self.drop(key)
         evicted = self._make_room(key)
         self._opening.add(key)

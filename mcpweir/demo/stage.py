@@ -12,6 +12,7 @@ from mcpweir.demo.processes import free_ports, python_module, running, wait_for_
 from mcpweir_core.errors import OperatorError
 
 USER = "demo"
+APPROVER = "demo-finance"
 
 _CONFIG = """\
 issuer: http://127.0.0.1:{port}
@@ -32,8 +33,9 @@ RULES = """\
 - id: large-refund
   tools: [shop/refund]
   when: args.amount > 100
-  effect: deny
-  reason: Refunds over 100 go through finance.
+  effect: ask
+  approvers: [group:finance]
+  reason: Refunds over 100 need finance.
 - id: no-wiping
   tools: [shop/wipe_orders]
   effect: deny
@@ -73,7 +75,8 @@ def set_up() -> Iterator[Stage]:
             running(python_module("mcpweir.demo.shop", str(shop_port)), log) as shop,
             running(python_module("mcpweir", "serve", "--config", str(config)), log) as server,
         ):
-            stage.command("user", "add", USER, "--group", "staff", "--password-stdin", stdin=stage.password)
+            for user, group in ((USER, "staff"), (APPROVER, "finance")):
+                stage.command("user", "add", user, "--group", group, "--password-stdin", stdin=stage.password)
             wait_for_port(shop_port, shop, log)
             wait_for_port(port, server, log)
             yield stage

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import re
 import signal
 import sys
 import threading
@@ -18,7 +19,7 @@ from mcp.types import TextContent
 
 from mcpweir.demo.browser import Browser, Page
 from mcpweir.demo.client import MemoryStorage, connect, sign_in_provider
-from mcpweir.demo.stage import RULES, USER, Stage, set_up
+from mcpweir.demo.stage import APPROVER, RULES, USER, Stage, set_up
 from mcpweir.demo.transcript import Transcript, expect
 
 
@@ -61,12 +62,17 @@ class Story:
             out.outcome("code and PKCE for a token", summary, allowed=True)
             out.chapter("It calls the shop through mcpweir")
             order_id = await self._shop(client)
-            out.chapter("A rule refuses a call before it reaches the shop")
-            await self._call(client, "refund", {"order_id": order_id, "amount": 300}, allowed=False)
             await self._call(client, "refund", {"order_id": order_id, "amount": 20})
+            out.chapter("A large refund waits for a second person, and then runs once")
+            await self._refund_with_approval(client, {"order_id": order_id, "amount": 200})
 
         out.chapter("The operator revokes the user")
         self._revoke(tokens, claims["client_id"])
+
+        out.chapter("The audit log has all of it")
+        for command in (("log", "show", "--event", "approval"), ("log", "verify")):
+            out.say(f"$ mcpweir {' '.join(command)}", "bold")
+            out.say(re.sub(r"(approval=\w{8})\w+", r"\1…", stage.command(*command)))
 
     def _visit(self, authorization_url: str) -> str:
         out, browser = self._out, self._browser
@@ -86,17 +92,30 @@ class Story:
         await self._call(client, "add_item", {**cart, "item": "samovar"})
         return str((await self._call(client, "checkout", cart))["order_id"])
 
+    async def _refund_with_approval(self, client: Client, arguments: dict[str, Any]) -> None:
+        link = await self._call(client, "refund", arguments, allowed=False)
+        with Browser() as browser:
+            page = browser.submit(browser.get(link), username=APPROVER, password=self._stage.password)
+            outcome = Page(browser.submit(page, decision="approve")).heading
+        expect("approved" in outcome, "finance can approve the call")
+        self._out.outcome("approval page", f'{APPROVER}: "{Page(page).heading}" Approve', allowed=True)
+        await self._call(client, "refund", arguments)
+        await self._call(client, "refund", arguments, allowed=False)
+
     async def _call(
         self, client: Client, tool: str, arguments: dict[str, Any], *, allowed: bool = True
     ) -> Any:
+        """The structured result, or the link at which the call can be approved."""
         result = await client.call_tool(tool, arguments)
         expect(result.is_error != allowed, f"{tool} is {'allowed' if allowed else 'refused'}")
         text = " ".join(block.text for block in result.content if isinstance(block, TextContent))
         shown = ", ".join(f"{name}={value}" for name, value in arguments.items() if not name.endswith("_id"))
         self._out.outcome(
-            f"{tool}({shown})", json.dumps(result.structured_content) if allowed else text, allowed=allowed
+            f"{tool}({shown})",
+            json.dumps(result.structured_content) if allowed else text.partition(". ")[0],
+            allowed=allowed,
         )
-        return result.structured_content
+        return result.structured_content if allowed else re.findall(r"http://\S+", text)[0]
 
     def _revoke(self, tokens: OAuthToken, client_id: str) -> None:
         out = self._out
@@ -125,9 +144,9 @@ class Story:
 def _print_directions(stage: Stage, transcript: Transcript) -> None:
     transcript.chapter("Try it with your own client")
     transcript.say(
-        f"MCP URL    {stage.shop_url}  (Streamable HTTP, MCP 2026-07-28)\n"
+        f"MCP URL    {stage.shop_url}  (Streamable HTTP)\n"
         f"User name  {USER}\n"
-        f"Password   {stage.password}\n\n"
+        f"Password   {stage.password}  (also of {APPROVER}, who approves refunds)\n\n"
         "Give the URL to your client. It opens the sign-in page by itself. To take its access away:\n"
         f"mcpweir revoke --user {USER} --config {stage.config}\n\n"
         "Press Ctrl-C to stop."

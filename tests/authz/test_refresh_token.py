@@ -44,13 +44,14 @@ def test_bad_request_changes_nothing(weir, clock):
     assert weir.refresh(token).status_code == 200
 
 
-def test_racing_refreshes_all_get_one_successor(weir, caplog):
+def test_racing_refreshes_all_get_one_successor(weir):
+    graces = len(weir.records("token.grace"))
     token = weir.flow().tokens()["refresh_token"]
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda _: weir.refresh(token).json(), range(8)))
     (successor,) = {answer["refresh_token"] for answer in answers}
     assert all(weir.accepts(answer["access_token"]) for answer in answers)
-    assert caplog.text.count("within its grace time") == 7
+    assert len(weir.records("token.grace")) == graces + 7
     assert weir.refresh(successor).status_code == 200
 
 

@@ -5,6 +5,7 @@ import secrets
 import sqlite3
 import stat
 import subprocess
+import time
 
 import psycopg
 import pytest
@@ -56,6 +57,11 @@ def test_expired_rows_are_swept_and_live_ones_stay(deploy, new_database, host, c
     weir.flow(client_id=host.client_document()).tokens()
     weir.register()
     weir.command("revoke", "--server", "wiki")
+    with weir.store() as store, store.database.transaction() as connection:
+        for table in (schema.approvals, schema.ledger, schema.mcp_sessions):
+            row = {column.name: b"" if "sealed" in column.name else "x" for column in table.c}
+            times = {name: time.time() + DAY for name in row if name.endswith("_at")}
+            connection.execute(table.insert().values(row | times))
     before = row_counts(weir)
     assert all(before.values())
     weir.keep_up()
@@ -64,7 +70,8 @@ def test_expired_rows_are_swept_and_live_ones_stay(deploy, new_database, host, c
     weir.restart()
     eventually(
         lambda: (
-            {name for name, count in row_counts(weir).items() if count} == {"head", "users", "signing_keys"}
+            {name for name, count in row_counts(weir).items() if count}
+            == {"head", "users", "signing_keys", "audit_heads"}
         )
     )
 
@@ -97,7 +104,7 @@ def test_no_secret_is_stored_or_logged(deploy, caplog):
             needles.append(signing_keys.unseal(row, store.master_key).private_bytes(*form)[40:64])
     weir.stop()
 
-    stored = b"".join(path.read_bytes() for path in weir.config_path.parent.glob(".mcpweir/*"))
+    stored = b"".join(path.read_bytes() for path in weir.config_path.parent.glob(".mcpweir/**/*.*"))
     assert weir.user.encode() in stored
     assert "Issue token" in caplog.text
     assert [needle for needle in needles if needle in stored + caplog.text.encode()] == []

@@ -162,7 +162,8 @@ def test_demo_tells_its_story_and_keeps_running_when_asked(tmp_path, monkeypatch
     with running(python_module("mcpweir", "demo", "--keep"), log) as demo, Browser() as browser:
         eventually(lambda: "Ctrl-C" in log.read_text() or demo.poll() is not None, 90)
         transcript = log.read_text()
-        assert re.search(r"refused +refund\(amount=300\).*finance", transcript), transcript
+        assert re.search(r"refused +refund\(amount=200\).*finance", transcript), transcript
+        assert re.search(r"ok +refund\(amount=200\).*\n +refused +refund\(amount=200\)", transcript)
         assert re.search(r"refused +the same access token +HTTP 401", transcript)
         issuer, password = re.search(r"MCP URL +(\S+)/mcp/shop.*\n.*\n +Password +(\S+)", transcript).groups()
         assert browser.submit(browser.get(issuer), username="demo", password=password).status_code == 200

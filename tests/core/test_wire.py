@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,14 +8,8 @@ from mcpweir_core.wire import mirrored_headers, sse
 
 
 def parse_events(chunks, limit=1000):
-    async def stream():
-        for chunk in filter(None, chunks):
-            yield chunk
-
-    async def collect():
-        return [data async for data in sse.events(stream(), limit) if data]
-
-    return asyncio.run(collect())
+    parser = sse.Parser(limit)
+    return [data for chunk in filter(None, chunks) for data in parser.feed(chunk) if data]
 
 
 @given(newline=st.sampled_from([b"\n", b"\r\n", b"\r"]), cuts=st.lists(st.integers(0, 120), max_size=8))

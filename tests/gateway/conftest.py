@@ -1,7 +1,10 @@
+import functools
+import itertools
+
 import pytest
 
 from mcpweir.demo.processes import free_ports
-from tests.support.mcp_requests import mcp_request, message
+from tests.support.raw_client import ERAS, RawClient
 from tests.support.recording import recording
 
 TOOLS = {
@@ -25,63 +28,67 @@ TOOLS = {
 POLICY = """
 version: 1
 rules:
-  - {id: staff, tools: [shop/*, down/*], prompts: [shop/public], resources: ["shop/doc://public/*"],
+  - {id: staff, tools: ["*/*"], prompts: ["*/public"], resources: ["*/doc://public/*"],
      when: '"staff" in user.groups', effect: allow}
-  - {id: no-wipe, tools: [shop/wipe], effect: deny}
-  - {id: large, tools: [shop/refund], when: args.amount > 100, effect: deny, reason: Ask finance.}
-  - {id: forced, tools: [shop/refund], effect: deny,
+  - {id: no-wipe, tools: ["*/wipe"], effect: deny}
+  - {id: large, tools: ["*/refund"], when: args.amount > 100, effect: deny, reason: Ask finance.}
+  - {id: forced, tools: ["*/refund"], effect: deny,
      when: has(args.options) && has(args.options.force) && args.options.force}
-  - {id: scripts, tools: [shop/refund], effect: deny,
+  - {id: scripts, tools: ["*/refund"], effect: deny,
      when: has(args.note) && args.note != null && args.note.endsWith(".sh")}
-  - {id: remote, tools: [shop/remote], when: has(args.x), effect: deny}
-  - {id: keys, resources: [shop/*.pem], effect: deny}
-  - {id: topic, prompts: [shop/public], when: has(args.topic) && args.topic == "pay", effect: deny}
+  - {id: remote, tools: ["*/remote"], when: has(args.x), effect: deny}
+  - {id: keys, resources: ["*/*.pem"], effect: deny}
+  - {id: topic, prompts: ["*/public"], when: has(args.topic) && args.topic == "pay", effect: deny}
 """
 
 
-class Gateway:
-    def __init__(self, weir):
-        self.weir = weir
-        self.machine = weir.add_client("--server=shop", "--server=down", "--group=staff")
-        self.token = self.token_for("shop")
-
-    def token_for(self, server, machine=None):
-        response = self.weir.machine_token(machine or self.machine, resource=f"{self.weir.url}/mcp/{server}")
-        return response.json()["access_token"]
-
-    def send(self, body, headers=None, content=None):
-        return self.weir.http.post("/mcp/shop", **mcp_request(self.token, body, headers, content))
-
-    def call(self, name, headers=None, **arguments):
-        return self.send(message("tools/call", name=name, arguments=arguments), headers)
-
-    def stream(self, body, token=None):
-        return self.weir.http.stream("POST", "/mcp/shop", **mcp_request(token or self.token, body))
+@pytest.fixture(scope="package")
+def recorders():
+    with recording(TOOLS, "modern") as modern, recording(TOOLS, "legacy") as legacy:
+        yield {"modern": modern, "legacy": legacy}
 
 
 @pytest.fixture(scope="module")
-def recorder():
-    with recording(TOOLS) as recorder:
-        yield recorder
+def weir(deploy_for_module, recorders):
+    """Its servers are named for their eras."""
+    (unused_port,) = free_ports(1)
+    settings = {"headers": {"X-Api-Key": "own"}, "scopes": ["use"], "timeout": "1s"}
+    servers = {era: {"upstream": recorder.url, **settings} for era, recorder in recorders.items()}
+    servers["down"] = {"upstream": f"http://127.0.0.1:{unused_port}/mcp"}
+    weir = deploy_for_module(
+        servers=servers, policy=POLICY, allowed_origins=["http://localhost:6274"]
+    ).start()
+    weir.staff_token = functools.cache(lambda server: weir.gateway_token(server, groups=["staff"]))
+    return weir
+
+
+@pytest.fixture(params=list(itertools.product(ERAS, ERAS)), ids="-to-".join)
+def eras(request):
+    """Of the client and of the server."""
+    return request.param
 
 
 @pytest.fixture
-def upstream(recorder):
-    recorder.reset()
-    return recorder
+def upstream(recorders, eras):
+    recorders[eras[1]].reset()
+    return recorders[eras[1]]
 
 
-@pytest.fixture(scope="module")
-def gateway(deploy_for_module, recorder):
-    (unused_port,) = free_ports(1)
-    servers = {
-        "shop": {
-            "upstream": recorder.url,
-            "headers": {"X-Api-Key": "own"},
-            "scopes": ["use"],
-            "timeout": "2s",
-        },
-        "down": {"upstream": f"http://127.0.0.1:{unused_port}/mcp"},
-    }
-    origins = ["http://localhost:6274"]
-    return Gateway(deploy_for_module(servers=servers, policy=POLICY, allowed_origins=origins).start())
+@pytest.fixture
+def connect(weir, eras):
+    def connect(capabilities=None, token=None):
+        url, server = f"{weir.url}/mcp/{eras[1]}", eras[1]
+        return RawClient(url, token or weir.staff_token(server), eras[0], capabilities)
+
+    return connect
+
+
+@pytest.fixture
+def client(connect):
+    return connect()
+
+
+def only(client=ERAS, server=ERAS):
+    """Narrows the eras that a test runs in."""
+    pairs = list(itertools.product(*([era] if isinstance(era, str) else era for era in (client, server))))
+    return pytest.mark.parametrize("eras", pairs, ids="-to-".join)

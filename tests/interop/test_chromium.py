@@ -1,5 +1,6 @@
 """Set SCREENSHOTS to a folder to keep pictures of the pages."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -10,8 +11,14 @@ from playwright.sync_api import expect, sync_playwright
 from starlette.responses import HTMLResponse
 
 from tests.support import programs
-from tests.support.deployment import PASSWORD
+from tests.support.deployment import ALLOW_ALL, PASSWORD
+from tests.support.raw_client import RawClient, text_of
+from tests.support.recording import recording
 from tests.support.servers import serving
+
+LARGE_REFUND = (
+    "{id: large, tools: [shop/refund], effect: ask, approvers: [group:finance], reason: It is large.}"
+)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +81,36 @@ def test_sign_in_and_consent(weir, host, chromium, callback, scheme, width):
     expect(page.get_by_role("alert")).to_be_visible()
     check_layout(page, f"error-{scheme}-{width}")
     assert complaints == []
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 900), ("dark", 900), ("light", 340)])
+def test_second_person_signs_in_and_approves(deploy, chromium, scheme, width):
+    policy = f"{ALLOW_ALL[:-1]}, {LARGE_REFUND}]"
+    arguments = {"order_id": "order_5be1" * 5, "amount": 300, "note": "<img src=x> for p\u0430ypal\u202e"}
+    with recording({"refund": {"type": "object"}}) as upstream:
+        weir = deploy(
+            name="Example Corp", servers={"shop": {"upstream": upstream.url}}, policy=policy
+        ).start()
+        client = RawClient(f"{weir.url}/mcp/shop", weir.gateway_token("shop", weir.add_user("staff")))
+        link = re.search(r"http://\S+", text_of(client.call("refund", **arguments)))[0]
+        page = chromium.new_page(color_scheme=scheme, viewport={"width": width, "height": 760})
+
+        page.goto(link)
+        page.get_by_label("User name").fill(weir.add_user("finance"))
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Approve this call to shop/refund?")
+        page.goto(f"{weir.url}/approvals")
+        check_layout(page, f"approvals-{scheme}-{width}")
+        page.get_by_role("link", name="shop/refund").click()
+        shown = page.locator("pre").inner_text()
+        assert (json.loads(shown), "\\u202e" in shown, upstream.received) == (arguments, True, [])
+        check_layout(page, f"approval-{scheme}-{width}")
+        page.get_by_role("button", name="Approve").click()
+        expect(page.get_by_role("heading")).to_have_text("You approved the call")
+        check_layout(page, f"approved-{scheme}-{width}")
+
+        assert [client.call("refund", **arguments).get("isError") for _ in range(2)] == [None, True]
 
 
 def test_hostile_name_stays_text_and_deny_returns_to_the_client(weir, chromium, callback):

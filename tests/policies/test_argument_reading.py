@@ -78,7 +78,7 @@ def test_json_in_a_string_is_judged_both_ways(annotation):
         (Any, '{"a": NaN}', "not strictly valid"),
         (Hard | str, '{"kind": "hard", "force": "true"}', "not strictly valid"),
         (list[int] | str, '["7"]', "not strictly valid"),
-        (list[Hard], [{"kind": "hard"}] * 30_000, "exceeds the limit"),
+        (list[Hard], [{"kind": "hard"}] * 60_000, "exceeds the limit"),
     ],
     ids=range(8),
 )

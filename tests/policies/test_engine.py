@@ -233,3 +233,40 @@ def test_mistake_names_file_line_and_fix(tmp_path, lines, line, advice):
         Policy.load(path, ["shop"])
     assert str(raised.value).startswith(f"{path}:{line}: ")
     assert advice in str(raised.value)
+
+
+def test_ask_narrows_a_grant_and_grants_nothing(load):
+    ask = {"effect": "ask", "tools": ["shop/REFUND"], "when": "args.amount > 100"}
+    effects = [
+        {
+            load(*order).judge(STAFF, REFUND, {"amount": 500}).decision.effect
+            for order in itertools.permutations(rules)
+        }
+        for rules in ([ask], [ask, ALLOW], [ask, ALLOW, deny("args.amount > 200")])
+    ]
+    assert effects == [{"deny"}, {"ask"}, {"deny"}]
+    assert load(ALLOW, ask).judge(STAFF, REFUND, {"amount": "500"}).decision.effect == "deny"
+
+
+@pytest.mark.parametrize(
+    ("when", "fits", "does_not", "is_ambiguous"),
+    [
+        ('in_folder(args.x, "/data")', "/data/a/../b", "/data/../etc", "data/a"),
+        (
+            'in_domain(url_host(args.x), "a.example")',
+            "https://B.a.example:8/",
+            "https://a.example@b.example",
+            "http://a.example\\@b",
+        ),
+        ('email_domain(args.x) == "a.example"', "x@A.example", "x@a.example.org", "x@b.example,y@a.example"),
+        ("read_only_sql(args.x)", "select 1", "select 1; drop table t", 5),
+        ('read_only_sql(args.x, "postgres")', "select $$a$$", "with d as (delete from t) select 1", None),
+    ],
+)
+def test_function_serves_a_grant_and_a_denial_alike(load, when, fits, does_not, is_ambiguous):
+    policies = load(ALLOW | {"when": when}), load(ALLOW, deny(when))
+    outcomes = [
+        [policy.judge(STAFF, REFUND, {"x": value}).decision.allowed for policy in policies]
+        for value in (fits, does_not, is_ambiguous)
+    ]
+    assert outcomes == [[True, False], [False, True], [False, False]]

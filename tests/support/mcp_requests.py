@@ -17,7 +17,7 @@ def message(method, **params):
 
 def mcp_request(token, body, headers=None, content=None):
     """Keyword arguments for httpx, with the headers that mirror `body`."""
-    name = body["params"].get("name", body["params"].get("uri"))
+    name = body["params"].get("name", body["params"].get("uri", body["params"].get("taskId")))
     defaults = {
         "Authorization": token and f"Bearer {token}",
         "Content-Type": "application/json",

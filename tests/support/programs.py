@@ -32,6 +32,12 @@ def node():
     return path
 
 
+def python_sdk_1():
+    """The folder to put on PYTHONPATH."""
+    folder = Path(__file__).parents[2] / ".tools/sdk1"
+    return folder if folder.exists() else missing("run `pip install --target .tools/sdk1 mcp==1.30.0`")
+
+
 @contextlib.contextmanager
 def postgresql():
     """A throwaway cluster on loopback. Gives its URL, without a database name."""

@@ -14,7 +14,7 @@ from tests.support.servers import serving
 CAPABILITIES = {"tools": {}, "prompts": {}, "resources": {"subscribe": True}}
 
 
-def result(status=200, **fields):
+def result(status=200, /, **fields):
     return lambda request: JSONResponse({"jsonrpc": "2.0", "id": request["id"], "result": fields}, status)
 
 

@@ -47,7 +47,7 @@ class HttpConnection(asyncio.Protocol):
 
     async def begin(self, request: bytes, patience: float | None) -> None:
         """Return once the response's head has come. `patience` is for each wait."""
-        self.status, self.headers, self.is_complete, self._is_released = 0, {}, False, False
+        self.status, self.is_complete, self._is_released = 0, False, False
         self._patience, self._head_bytes = patience or _NEVER, 0
         self._transport.write(request)
         while not self.status:
@@ -101,6 +101,7 @@ class HttpConnection(asyncio.Protocol):
     def on_message_begin(self) -> None:
         if self.is_complete:
             raise ValueError("nothing was asked")  # it must not pass for the next caller's answer
+        self.headers = {}
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
