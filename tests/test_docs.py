@@ -76,7 +76,7 @@ def test_commands_and_options_exist():
     assert len(lines) > 20
     for line in map("".join, lines):
         command, words = typer.main.get_command(cli.app), line.split()
-        while hasattr(command, "commands"):
+        while words and hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         known = {name for parameter in command.params for name in parameter.opts}
         assert set(re.findall(r"--[a-z-]+", line)) <= known, line
@@ -95,7 +95,8 @@ def test_every_config_key_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / path if path else page).read_text(), re.MULTILINE)
+        target = page.parent / path if path else page
+        headings = [] if target.is_dir() else re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
         assert not anchor or anchor in [title.strip("`").lower().replace(" ", "-") for title in headings]
 
 
