@@ -70,11 +70,11 @@ def test_client_document_is_valid(block):
 
 
 def test_commands_and_options_exist():
-    lines = re.findall(
-        r"(?:^|`)mcpweir ([a-z][^`#\n]*)(?=[`#])|^mcpweir ([a-z][^#\n]*)$", EVERYTHING, re.MULTILINE
-    )
+    in_shell_blocks = re.findall(r"^```sh\n(.*?)^```", EVERYTHING, re.DOTALL | re.MULTILINE)
+    lines = re.findall(r"`mcpweir ([a-z][^`]*)`", EVERYTHING)
+    lines += re.findall(r"^mcpweir ([^#\n]*)", "".join(in_shell_blocks), re.MULTILINE)
     assert len(lines) > 20
-    for line in map("".join, lines):
+    for line in lines:
         command, words = typer.main.get_command(cli.app), line.split()
         while words and hasattr(command, "commands"):
             command = command.commands[words.pop(0)]

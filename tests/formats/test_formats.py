@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import sqlite3
 from pathlib import Path
 
@@ -9,25 +10,52 @@ import pytest
 
 import mcpweir_core.storage
 from tests.support.deployment import error_of
+from tests.support.raw_client import RawClient, text_of
+from tests.support.recording import recording
 
 MIGRATIONS = Path(mcpweir_core.storage.__file__).with_name("migrations")
 REVISIONS = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/*.py"))
 
 
-@pytest.mark.parametrize("revision", REVISIONS)
-def test_stored_state_still_works(deploy, clock, monkeypatch, revision):
-    monkeypatch.delenv("MCPWEIR_MASTER_KEY")
-    dump = Path(__file__).with_name(f"{revision}.sql")
-    stored = json.loads(dump.with_suffix(".json").read_text())
-    weir = deploy(issuer="http://127.0.0.1:8400")
-    folder = weir.config_path.with_name(".mcpweir")
-    folder.mkdir()
-    (folder / "master.key").write_text(stored["master_key_file"])
-    with contextlib.closing(sqlite3.connect(folder / "mcpweir.db")) as database:
-        database.executescript(dump.read_text())
-    clock.move_to(stored["written_at"] + 60)
+@pytest.fixture
+def restore(deploy, clock, monkeypatch):
+    def restore(revision, **settings):
+        monkeypatch.delenv("MCPWEIR_MASTER_KEY")
+        dump = Path(__file__).with_name(f"{revision}.sql")
+        stored = json.loads(dump.with_suffix(".json").read_text())
+        weir = deploy(issuer="http://127.0.0.1:8400", audit_log={"folder": "audit"}, **settings)
+        folder = weir.config_path.with_name(".mcpweir")
+        folder.mkdir()
+        (folder / "master.key").write_text(stored["master_key_file"])
+        with contextlib.closing(sqlite3.connect(folder / "mcpweir.db")) as database:
+            database.executescript(dump.read_text())
+        if dump.with_suffix("").is_dir():
+            shutil.copytree(dump.with_suffix(""), folder.parent, dirs_exist_ok=True)
+        clock.move_to(stored["written_at"] + 60)
+        return weir.start(), stored
 
-    weir.start().client_id = stored["client_id"]
+    return restore
+
+
+@pytest.mark.parametrize("revision", REVISIONS[1:])
+def test_gateways_stored_state_still_works(restore, revision):
+    with recording({name: {"type": "object"} for name in ("refund", "send", "unpinned")}) as upstream:
+        weir, stored = restore(revision, servers={"shop": {"upstream": upstream.url}})
+        client = RawClient(f"{weir.url}/mcp/shop", stored["gateway_token"], "legacy")
+        client.session = stored["session"]
+
+        assert client.tool_names() == ["refund", "send"]
+        assert client.call("refund", amount=500)["content"] == []  # approved before
+        assert "rule 'budget'" in text_of(client.call("refund", amount=60))
+        assert [client.call("send", to=to).get("isError") for to in ("known", "other")] == [None, True]
+        assert len(weir.records("approval.granted")) == 1
+        assert "are intact" in weir.command("log", "verify")
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_stored_state_still_works(restore, revision):
+    weir, stored = restore(revision)
+    weir.client_id = stored["client_id"]
 
     assert weir.accepts(stored["live_access_token"])
     assert not weir.accepts(stored["revoked_access_token"])
