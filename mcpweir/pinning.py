@@ -14,6 +14,7 @@ from mcpweir.state import open_state
 from mcpweir_authz.database_trust import DatabaseTrust
 from mcpweir_authz.minting import Minter
 from mcpweir_core.client.connection import Route, ServerError
+from mcpweir_core.client.legacy_server import LegacyServer
 from mcpweir_core.concurrency import in_background
 from mcpweir_core.text import exact, visible
 from mcpweir_core.tokens.access_tokens import MACHINE_PREFIX, Caller
@@ -36,8 +37,8 @@ async def read_servers(config: Config, names: list[str]) -> dict[str, ServerPins
 
     async def read(name: str) -> ServerPins | str:
         try:
-            async with turns, (upstream := new_upstream(config, name, mint, Path(scratch))).running():
-                return await _read(upstream)
+            async with turns:
+                return await _read(new_upstream(config, name, mint, Path(scratch)))
         except ServerError as error:
             return _explained(name, error, Path(scratch))
 
@@ -61,15 +62,19 @@ async def _read(upstream: Upstream) -> ServerPins:
     found: dict[str, dict[str, Json]] = {"tools": {}, "prompts": {}}
     instructions: set[str] = set()
     # As a client of each era, since a server may define things differently for each.
-    links = [await upstream.link(Client(_CALLER, session), EVERY_CAPABILITY) for session in ("", "pin")]
-    for connection in dict.fromkeys(link.connection for link in links):
-        discovery = member(
-            (await connection.request(new_request("server/discover", {}), Route())).message, "result"
-        )
-        instructions.update(text for text in [discovery.get("instructions")] if isinstance(text, str))
-        for kind, listed in found.items():
-            if kind == "tools" or kind in member(discovery, "capabilities"):
-                listed.update((Definition(each).digest, each) for each in await list_all(connection, kind))
+    for session in ("", "pin"):
+        async with upstream.running():
+            connection = (await upstream.link(Client(_CALLER, session), EVERY_CAPABILITY)).connection
+            greeting = await connection.request(new_request("server/discover", {}), Route())
+            discovery = member(greeting.message, "result")
+            instructions.update(text for text in [discovery.get("instructions")] if isinstance(text, str))
+            for kind, listed in found.items():
+                if kind == "tools" or kind in member(discovery, "capabilities"):
+                    listed.update(
+                        (Definition(each).digest, each) for each in await list_all(connection, kind)
+                    )
+        if isinstance(connection, LegacyServer):
+            break
     tools, prompts = (sorted(listed.values(), key=lambda each: each["name"]) for listed in found.values())
     return ServerPins(instructions=sorted(instructions), tools=tools, prompts=prompts)
 

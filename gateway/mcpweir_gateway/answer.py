@@ -3,7 +3,7 @@
 import asyncio
 
 from mcpweir_core import asgi
-from mcpweir_core.asgi import HeaderList, Response, Send
+from mcpweir_core.asgi import HeaderList, Message, Receive, Response, Send
 from mcpweir_core.client.connection import Reply
 from mcpweir_core.wire import messages, sse
 from mcpweir_core.wire.messages import Json
@@ -13,9 +13,10 @@ _JSON_HEADERS = (asgi.JSON, asgi.NO_STORE)
 
 
 class Answer:
-    __slots__ = ("_keeper", "_send", "is_stream")
+    __slots__ = ("_keeper", "_send", "is_stream", "receive")
 
-    def __init__(self, send: Send) -> None:
+    def __init__(self, send: Send, receive: Receive) -> None:
+        self.receive = receive  # which tells when the client has hung up
         self.is_stream = False
         self._send = send
         self._keeper: asyncio.Task[None] | asyncio.TimerHandle | None = None
@@ -46,6 +47,11 @@ class Answer:
             await self.notify(None)
         self.close()
         await self._send({"type": "http.response.body", "body": b""})
+
+    async def pass_on(self, message: Message) -> None:
+        """A piece of an answer that another worker has made."""
+        self.is_stream |= sse.HEADERS[0] in message.get("headers", ())
+        await self._send(message)
 
     async def respond(self, response: Response) -> None:
         await response.send_to(self._send)

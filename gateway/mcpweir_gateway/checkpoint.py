@@ -152,17 +152,18 @@ class Checkpoint:
     async def _tasks(self, client: Client, request: RpcRequest, task_ids: list[str]) -> dict[str, Target]:
         """Those that are the caller's own, and whose tool they may still use."""
         if not eras.has_tasks(request.capabilities):
-            required = {"requiredCapabilities": eras.with_tasks({})}
-            raise RpcError(messages.MISSING_CAPABILITY, "Declare the Tasks extension.", data=required)
-        tasks = {}
+            raise eras.tasks_required()
+        tasks, scope = {}, self._upstream.task_scope
         for task_id in task_ids:
-            if opened := seals.open_task_id(self._store, client, self._server, task_id):
+            if opened := seals.open_task_id(self._store, client, scope, task_id):
                 tasks[opened[1]] = (await self._call(client, request, "tools", opened[0], {})).target
-        return tasks
+        return tasks if scope == self._upstream.task_scope else {}
 
 
 def _plain_params(request: RpcRequest) -> Json:
     params = exact_keys(request.params, _PARAMS, "params")
+    if not _PARAMS.issuperset(params):  # nothing has judged the others
+        params = {key: value for key, value in params.items() if key in _PARAMS}
     # Frameworks take orders from other plain keys. FastMCP's can pick another version of a tool.
     meta = {
         key: value

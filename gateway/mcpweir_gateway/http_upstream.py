@@ -59,15 +59,23 @@ class HttpUpstream(Upstream):
             try:
                 return await self._session(client, capabilities)
             except handshake.OtherEraError:
-                if self._settings.era == "legacy":
+                if self._settings.era == "legacy" or await self._accepts_a_plain_greeting(
+                    caller, capabilities
+                ):
                     raise
-                self._may_speak_legacy = False
+                # Unless it is known to be modern, the refusal may be a passing one.
+                self._may_speak_legacy = not await self._probe(caller)
         # A server that is told who calls may list different tools to each.
         key = Key(caller.id, caller.client_id) if self._settings.mint_token else _SHARED
         return self._links.find(key, caller) or await self._links.get(key, caller, self._connect_statelessly)
 
     def end_session(self, client: Client) -> None:
-        self._links.drop(Key(client.caller.id, client.session))
+        self._links.drop(self._lasting_key(client))
+
+    def credential_for(self, caller: Caller) -> Mapping[str, str]:
+        if not self._settings.mint_token:
+            return {}
+        return {"Authorization": f"Bearer {self._mint(caller, str(self._settings.upstream))}"}
 
     async def _session(self, client: Client, capabilities: Json) -> Link:
         async def connect(link: Link) -> Connection:
@@ -87,8 +95,19 @@ class HttpUpstream(Upstream):
             self._speaks_modern = await self._probes.run(prober, lambda: handshake.speaks_modern(connection))
         return self._speaks_modern
 
-    def _credential(self, link: Link) -> Credential:
-        def minted() -> Mapping[str, str]:
-            return {"Authorization": f"Bearer {self._mint(link.caller, str(self._settings.upstream))}"}
+    async def _accepts_a_plain_greeting(self, caller: Caller, refused: Json) -> bool:
+        """One client's odd capabilities must not change how the server is spoken to for all."""
+        with contextlib.suppress(handshake.OtherEraError):
+            if eras.without_tasks(refused):
+                await (
+                    await handshake.open_session(self._endpoint, self._credential(Link(caller)), {})
+                ).close()
+                return True
+        return False
 
-        return minted if self._settings.mint_token else dict
+    def _lasting_key(self, client: Client) -> Key:
+        return Key(client.caller.id, client.session)
+
+    def _credential(self, link: Link) -> Credential:
+        """For what the gateway asks on its own behalf."""
+        return lambda: self.credential_for(link.caller)

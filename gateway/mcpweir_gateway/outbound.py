@@ -57,7 +57,7 @@ class Outbound:
         elif method == eras.ACKNOWLEDGED and "taskIds" in (honoured := member(params, "notifications")):
             agreed = honoured["taskIds"] if isinstance(honoured["taskIds"], list) else []
             honoured["taskIds"] = [
-                seals.task_id_for(self._store, client, self._server, target.name, own_id)
+                seals.task_id_for(self._store, client, self._upstream.task_scope, target.name, own_id)
                 for own_id, target in passage.tasks.items()
                 if own_id in agreed
             ]
@@ -109,7 +109,9 @@ class Outbound:
         """A result that comes through a task is handled like that of the call itself."""
         if not isinstance(own_id, str):
             raise ServerError("made a task without an id")
-        task["taskId"] = seals.task_id_for(self._store, client, self._server, target.name, own_id)
+        task["taskId"] = seals.task_id_for(
+            self._store, client, self._upstream.task_scope, target.name, own_id
+        )
         for ledger in self._in_force.ledgers(self._store) if task.get("status") != "working" else ():
             if sources := ledger.sources_of_task(client.caller, target):
                 result = _structured(member(task, "result"))

@@ -41,7 +41,7 @@ class GatewayRoute:
     async def _handle(
         self, token: VerifiedToken, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        verb, answer, client = scope["method"], Answer(send), Client(token.caller)
+        verb, answer, client = scope["method"], Answer(send, receive), Client(token.caller)
         if verb != "POST" and not (verb in ("GET", "DELETE") and b"mcp-session-id" in headers):
             await answer.respond(_WRONG_METHOD)
             return
@@ -58,7 +58,7 @@ class GatewayRoute:
             try:
                 with work:
                     if home := self._workers and await self._other_home(self._workers, client, is_legacy):
-                        await home.relay(scope, headers, body if verb == "POST" else b"", send)
+                        await home.relay(scope, headers, body if verb == "POST" else b"", answer.pass_on)
                     elif is_legacy:
                         await self._legacy.serve(client, verb, message, headers, answer)
                     else:

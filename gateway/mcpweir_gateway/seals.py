@@ -45,17 +45,17 @@ def open_state(store: Store, call: Call, text: Any) -> State:
     return state
 
 
-def task_id_for(store: Store, client: Client, server: str, tool: str, own_id: str) -> str:
+def task_id_for(store: Store, client: Client, scope: str, tool: str, own_id: str) -> str:
     """`own_id` is the server's. The result is the same each time, as clients compare task ids."""
     content = b64url(json.dumps([tool, own_id]).encode())
-    return f"{content}.{store.mac('task id', client.identity, server, content)[:32]}"
+    return f"{content}.{store.mac('task id', client.identity, scope, content)[:32]}"
 
 
-def open_task_id(store: Store, client: Client, server: str, text: str) -> tuple[str, str] | None:
+def open_task_id(store: Store, client: Client, scope: str, text: str) -> tuple[str, str] | None:
     """The tool, and the server's own id."""
     content, _, mac = text.partition(".")
     if not hmac.compare_digest(
-        mac.encode(), store.mac("task id", client.identity, server, content)[:32].encode()
+        mac.encode(), store.mac("task id", client.identity, scope, content)[:32].encode()
     ):
         return None
     tool, own_id = json.loads(from_b64url(content))

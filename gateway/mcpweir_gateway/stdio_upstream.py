@@ -6,7 +6,8 @@ from mcpweir_core.client import handshake
 from mcpweir_core.client.connection import Connection, Reply, Route, ServerError
 from mcpweir_core.client.legacy_server import LegacyServer
 from mcpweir_core.client.stdio import Program
-from mcpweir_core.encoding import digest
+from mcpweir_core.encoding import digest, new_id
+from mcpweir_core.wire.eras import Era
 from mcpweir_core.wire.messages import META_CAPABILITIES, Json, RpcRequest, member, without
 from mcpweir_gateway.catalog import EVERY_CAPABILITY
 from mcpweir_gateway.client import Client
@@ -22,14 +23,16 @@ class StdioUpstream(Upstream):
         super().__init__(name, settings, settings.max_processes)
         self._working_folder = working_folder.absolute()
         self._state_folder = state_folder.absolute() / name.lower()
-        self._era = None if settings.era == "auto" else settings.era
+        self._is_only_legacy = False
 
     async def home_of(self, client: Client, *, is_legacy: bool) -> str:
         return self.name  # so one worker counts all its processes
 
     async def link(self, client: Client, capabilities: Json) -> Link:
-        key = Key("" if self._settings.shared else client.caller.id)
-        return await self._links.get(key, client.caller, lambda _: self._start(key.user))
+        key = self._lasting_key(client)
+        return await self._links.get(
+            key, client.caller, lambda _: self._start(key.user, bool(client.session))
+        )
 
     async def request(self, client: Client, request: RpcRequest, route: Route) -> Reply:
         # A client's roots would name folders on this machine, and some servers grant access to those.
@@ -41,20 +44,30 @@ class StdioUpstream(Upstream):
             }
         return await super().request(client, request._replace(params=params), route)
 
-    def note_failure(self) -> None:
-        self._era = None if self._settings.era == "auto" else self._settings.era
+    def _lasting_key(self, client: Client) -> Key:
+        return Key("" if self._settings.shared else client.caller.id)
 
-    async def _start(self, user: str) -> Connection:
+    def note_failure(self) -> None:
+        self._is_only_legacy = False
+
+    async def _start(self, user: str, is_for_legacy_client: bool) -> Connection:
         settings = self._settings
+        order: list[Era] = (
+            ["legacy", "modern"] if is_for_legacy_client or self._is_only_legacy else ["modern", "legacy"]
+        )
+        if settings.era != "auto":
+            order = [settings.era]
+        if settings.shared:  # the new process may give another user a task id that the old one gave out
+            self.task_scope = f"{self.name} {new_id()}"
         # A shared process could not say whom its questions are for.
         capabilities = (
             without(EVERY_CAPABILITY, "elicitation", "sampling") if settings.shared else EVERY_CAPABILITY
         )
         connection = await handshake.start_process(
-            self._program(user), settings.timeout, self._era, capabilities, is_shared=settings.shared
+            self._program(user), settings.timeout, order, capabilities, is_shared=settings.shared
         )
-        if isinstance(connection, LegacyServer):
-            self._era = "legacy"  # which spares the next process the probe
+        if order[0] == "modern" and isinstance(connection, LegacyServer):
+            self._is_only_legacy = True  # which spares the next process the probe
         return connection
 
     def _program(self, user: str) -> Program:

@@ -3,19 +3,21 @@
 import abc
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 from mcpweir_core.client.connection import Reply, Route, SessionLostError
 from mcpweir_core.concurrency import in_background
+from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.wire.messages import Json, RpcRequest
 from mcpweir_gateway.client import Client
-from mcpweir_gateway.links import Link, Links
+from mcpweir_gateway.links import Key, Link, Links
 from mcpweir_gateway.settings import UpstreamSettings
 
 
 class Upstream(abc.ABC):
     def __init__(self, name: str, settings: UpstreamSettings, limit: int) -> None:
         self.name = name
+        self.task_scope = name  # within which a task id of the server means one task
         self._settings = settings
         self._links = Links(limit, settings.idle_timeout)
 
@@ -25,6 +27,17 @@ class Upstream(abc.ABC):
     @abc.abstractmethod
     async def home_of(self, client: Client, *, is_legacy: bool) -> str | None:
         """Requests with the same home share state in memory, so one worker must serve them all."""
+
+    @abc.abstractmethod
+    def _lasting_key(self, client: Client) -> Key:
+        """Of the link that serves an older client's session."""
+
+    def abandon(self, client: Client, tag: str) -> None:
+        if link := self._links.find(self._lasting_key(client), client.caller):
+            link.connection.abandon(tag)
+
+    def credential_for(self, caller: Caller) -> Mapping[str, str]:
+        return {}
 
     def end_session(self, client: Client) -> None:  # noqa: B027
         """Let go of what was kept for this session alone."""

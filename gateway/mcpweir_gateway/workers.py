@@ -14,6 +14,7 @@ from mcpweir_core.asgi import Headers, Scope, Send
 from mcpweir_core.concurrency import in_background
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.http_client import new_session
+from mcpweir_core.wire.messages import INTERNAL_ERROR, RpcError
 
 Listen = Callable[[Path], contextlib.AbstractAsyncContextManager[None]]
 
@@ -59,7 +60,8 @@ class Home:
             except aiohttp.ClientConnectorError:  # nothing was sent, and the worker may be starting
                 await asyncio.sleep(_RETRY_SECONDS)
             except aiohttp.ClientError:
-                break
+                problem = "A worker of the gateway stopped during this request, which may have run."
+                raise RpcError(INTERNAL_ERROR, problem, status=502) from None
         raise UnavailableError("Another worker does not answer.")
 
 

@@ -89,7 +89,7 @@ def test_request_state_serves_one_caller_and_one_call(connect, upstream, tokens)
             answers,
         )
     else:
-        assert upstream.notified[-1] == {"jsonrpc": "2.0", "id": "q", "result": {"action": "accept"}}
+        assert {"jsonrpc": "2.0", "id": "q", "result": {"action": "accept"}} in upstream.notified
 
 
 def test_task_serves_only_its_caller(connect, upstream, tokens, monkeypatch):

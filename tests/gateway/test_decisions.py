@@ -187,7 +187,8 @@ def test_completion_suggests_only_what_could_be_read(client, upstream):
 
 def test_meta_cannot_give_the_framework_orders(client, upstream):
     meta = {"com.example/trace": "t", "fastmcp": {"version": "1"}, "io.modelcontextprotocol/related-task": {}}
-    client.request("tools/call", name="echo", _meta=meta)
+    client.request("tools/call", name="echo", _meta=meta, tool="wipe")
+    assert "tool" not in upstream.calls[0]
     assert upstream.calls[0]["_meta"].keys() & meta.keys() == {"com.example/trace"}
 
 

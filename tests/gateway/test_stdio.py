@@ -79,6 +79,15 @@ def test_shared_process_keeps_callers_apart(weir):
         clients[1].post({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})
 
 
+def test_task_id_ends_with_a_shared_process(weir):
+    first, second = (weir.connect("shared", "modern", TASKS) for _ in range(2))
+    task_id = first.call("report")["taskId"]
+    first.call("crash")
+    second.call("report")  # which the new process gives the same number
+    assert first.request("tasks/get", taskId=task_id)["error"]["message"] == "Unknown task."
+    assert weir.connect("shared").call("report")["code"] == -32021
+
+
 def test_crashed_process_is_started_again_with_its_state(weir, caplog):
     before = about(client := weir.connect("own"))
     assert client.call("crash") == {"code": -32603, "message": "The server 'own' exited."}

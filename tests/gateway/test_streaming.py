@@ -18,7 +18,11 @@ def call_of(client):
 
 
 def cancellations(upstream):
-    return [each["params"]["requestId"] for each in upstream.notified if each["method"].endswith("cancelled")]
+    return [
+        each["params"]["requestId"]
+        for each in upstream.notified
+        if each.get("method", "").endswith("cancelled")
+    ]
 
 
 def test_each_event_is_flushed_as_it_comes(weir, client, upstream):

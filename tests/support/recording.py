@@ -78,7 +78,11 @@ class RecordingUpstream:
             return Response(status_code=405)
         message = json.loads(body)
         method = message.get("method")
-        if self.era == "legacy" and method == "initialize":
+        if (
+            self.era == "legacy"
+            and method == "initialize"
+            and True not in message["params"]["capabilities"].values()
+        ):
             greeting = {"capabilities": self.capabilities, "serverInfo": {"name": "recorder", "version": "1"}}
             response = result(protocolVersion="2025-11-25", instructions=self.instructions, **greeting)(
                 message
@@ -88,6 +92,8 @@ class RecordingUpstream:
             return response
         if method == "initialize" or (self.era == "legacy" and session not in self.sessions):
             return Response(status_code=404 if session else 400)
+        if method == "ping":
+            return result()(message)
         if not (method and "id" in message):
             self.notified.append(message)
             return Response(status_code=202)

@@ -32,6 +32,10 @@ class Inbox:
         self._failure: ServerError | None = None
         self._arrived = asyncio.Event()
 
+    @property
+    def has_failed(self) -> bool:
+        return self._failure is not None
+
     def put(self, message: Json, size: int) -> None:
         if self._size > MAX_RESULT_BYTES:
             self.fail(ServerError("sent over 32 MiB more than the client has read"))
@@ -60,11 +64,12 @@ class Inbox:
 
 
 class Call(Inbox):
-    def __init__(self, number: int, method: str, origin: str) -> None:
+    def __init__(self, number: int, method: str, route: Route) -> None:
         super().__init__()
         self.number = number  # its id and progress token, since those of two clients can be the same
         self.method = method
-        self.origin = origin
+        self.route = route
+        self.is_held = False
         self.is_answered = False
         self.was_streamed = False
 
@@ -97,7 +102,7 @@ class Channel(abc.ABC):
         return bool(self._calls or self.listeners)
 
     async def request(self, request: RpcRequest, route: Route) -> Reply:
-        call = await self.begin(request.method, request.params, route.origin)
+        call = await self.begin(request.method, request.params, route)
         try:
             while "method" in (message := await self.next_message(call, request)):
                 if "id" in message:
@@ -110,10 +115,10 @@ class Channel(abc.ABC):
         finally:
             self.end(call)
 
-    async def begin(self, method: str, params: Json, origin: str = "") -> Call:
+    async def begin(self, method: str, params: Json, route: Route) -> Call:
         if self._failure:
             raise self._failure
-        call = Call(next(self._numbers), method, origin)
+        call = Call(next(self._numbers), method, route)
         if "progressToken" in member(params, "_meta"):
             params = params | {"_meta": params["_meta"] | {"progressToken": call.number}}
         self._calls[call.number] = call
@@ -142,6 +147,9 @@ class Channel(abc.ABC):
         if self._calls.pop(call.number, None) and not call.is_answered and call.method != "initialize":
             self.send_later(notification("notifications/cancelled", requestId=call.number))
 
+    def abandon(self, tag: str) -> None:  # noqa: B027
+        """Nothing is held between the rounds of a call in 2026-07-28."""
+
     async def refuse(self, server_request: Json) -> None:
         refusal = RpcError(METHOD_NOT_FOUND, "The client cannot answer this request.")
         await self.send(refusal.message_for(server_request["id"]))
@@ -158,7 +166,9 @@ class Channel(abc.ABC):
         """`carrier` is the call on whose own stream the message came."""
         method, params = message.get("method"), member(message, "params")
         if method is None:
-            if call := self._calls.get(message.get("id")):
+            # An error without an id can be placed only if there is one request that it could be for.
+            is_plain = "id" not in message and len(self._calls) == 1
+            if call := next(iter(self._calls.values())) if is_plain else self._calls.get(message.get("id")):
                 call.is_answered = True
                 call.put(message, size)
             return
@@ -189,7 +199,8 @@ class Channel(abc.ABC):
         calls = [
             call for call in self._calls.values() if call.method in _INTERACTIVE and not call.is_answered
         ]
-        return calls[-1] if len({call.origin for call in calls}) == 1 and not self.is_shared else None
+        calls = [call for call in calls if not call.is_held] or calls
+        return calls[-1] if len({call.route.origin for call in calls}) == 1 and not self.is_shared else None
 
     def _fail(self, failure: ServerError) -> None:
         self._failure = self._failure or failure

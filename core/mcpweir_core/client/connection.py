@@ -4,6 +4,8 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple, Protocol
 
+from mcpweir_core import strict_json
+from mcpweir_core.wire import messages
 from mcpweir_core.wire.messages import Json, RpcRequest
 
 CONNECT_SECONDS = 5
@@ -36,6 +38,8 @@ class Route(NamedTuple):
     notify: Notify = ignore
     headers: Mapping[str, str] = {}
     origin: str = ""  # who is asking, for a connection that several clients share
+    credential: Mapping[str, str] = {}  # in place of the connection's own
+    tag: str = ""  # the same for all rounds of one call, which can then be abandoned
 
 
 class Reply(NamedTuple):
@@ -78,6 +82,9 @@ class Connection(Protocol):
     async def request(self, request: RpcRequest, route: Route) -> Reply:
         """Cancelling this cancels the request at the server."""
 
+    def abandon(self, tag: str) -> None:
+        """The question that is open for this call will not be answered."""
+
     async def close(self) -> None: ...
 
 
@@ -93,19 +100,28 @@ def reply_with(request: RpcRequest, result: Json) -> Reply:
     return Reply({"jsonrpc": "2.0", "id": request.id, "result": {"resultType": "complete", **result}})
 
 
+def encode_for_server(message: Json) -> bytes:
+    try:
+        return strict_json.dumps(message)
+    except ValueError:  # it returns something of the server's own that holds a lone surrogate
+        return messages.encode(message)
+
+
 def parse_message(data: bytes) -> Json | None:
     # Not the strict parser: JavaScript servers send lone surrogates, and the call has already run.
     try:
-        message = _decode(data.decode())
+        message = _decode(data.decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
     if type(message) is not dict:
         return None
+    if None in message.values():  # some libraries write every member, such as `"error": null`
+        message = {key: value for key, value in message.items() if value is not None}
     payload = _SHAPES.get(frozenset(message.keys() - {"jsonrpc"}))
     is_sound = (
         payload is not None
         and type(message.get(payload, {})) is dict
         and type(message.get("method", "")) is str
-        and (message.get("id") is None or type(message["id"]) in (str, int))
+        and type(message.get("id", 0)) in (str, int)
     )
     return message if is_sound else None

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from importlib.metadata import version
 
 from mcpweir_core.client.channel import Channel
@@ -57,20 +57,25 @@ async def open_session(endpoint: HttpEndpoint, credential: Credential, capabilit
 
 
 async def start_process(
-    program: Program, timeout: float, era: Era | None, capabilities: Json, *, is_shared: bool = False
+    program: Program,
+    timeout: float,
+    eras_to_try: Sequence[Era],
+    capabilities: Json,
+    *,
+    is_shared: bool = False,
 ) -> Connection:
-    """With no `era`, 2026-07-28 is tried first."""
     channel = await StdioChannel.start(program, timeout, is_shared=is_shared)
     async with _closed_on_error(channel):
-        if era == "legacy":
-            return await _initialized(channel, await _initialize(channel, capabilities))
         try:
-            return channel if era == "modern" else await _probe(channel, capabilities)
-        except ServerError:
-            if channel.is_open:
+            if eras_to_try[0] == "legacy":
+                return await _initialized(channel, await _initialize(channel, capabilities))
+            return await _probe(channel, capabilities) if "legacy" in eras_to_try else channel
+        except ServerError as error:
+            if len(eras_to_try) == 1 or (channel.is_open and not isinstance(error, OtherEraError)):
                 raise
-    # Some older servers exit when the first request is not `initialize`.
-    return await start_process(program, timeout, "legacy", capabilities, is_shared=is_shared)
+    # Anew, since a server may exit at a greeting of the other era, or stay in the first that it has heard.
+    await channel.close()
+    return await start_process(program, timeout, eras_to_try[1:], capabilities, is_shared=is_shared)
 
 
 async def _probe(channel: StdioChannel, capabilities: Json) -> Connection:
@@ -105,7 +110,7 @@ async def _initialize(channel: Channel, capabilities: Json) -> Json:
     try:
         reply = await channel.request(RpcRequest(0, "initialize", params), Route())
     except NotMcpError as error:
-        raise error if error.http_status >= 500 else OtherEraError from None
+        raise OtherEraError if error.http_status in (200, 400, 404, 405) else error from None
     greeting = member(reply.message, "result")
     if greeting.get("protocolVersion") not in LEGACY_VERSIONS:
         raise OtherEraError

@@ -3,13 +3,19 @@
 import asyncio
 import contextlib
 
-from mcpweir_core import strict_json
 from mcpweir_core.client.channel import Call, Channel
-from mcpweir_core.client.connection import NotMcpError, ServerError, SessionLostError, parse_message
+from mcpweir_core.client.connection import (
+    NotMcpError,
+    ServerError,
+    SessionLostError,
+    encode_for_server,
+    parse_message,
+)
 from mcpweir_core.client.http_endpoint import Head, HttpEndpoint
 from mcpweir_core.client.stateless_http import Credential
+from mcpweir_core.encoding import new_id
 from mcpweir_core.wire import sse
-from mcpweir_core.wire.messages import Json
+from mcpweir_core.wire.messages import Json, RpcRequest
 
 _PATIENCE_SECONDS = 1
 _LEAST_PAUSE_SECONDS = 0.1
@@ -36,7 +42,7 @@ class HttpSession(Channel):
 
     async def send(self, message: Json, call: Call | None = None) -> None:
         if call is None:
-            await self._endpoint.send("POST", strict_json.dumps(message), self._headers(), _discard)
+            await self._endpoint.send("POST", encode_for_server(message), self._headers(), _discard)
         else:
             self._carriers[call.number] = self.tasks.start(self._carry(message, call))
 
@@ -70,9 +76,8 @@ class HttpSession(Channel):
                 return None
             message = parse_message(data) or {}
             is_its_own = "method" not in message and message.get("id") == call.number
-            # The spec says 404. Servers written after the TypeScript SDK's examples say 400.
-            is_lost = head.status == 404 or (head.status == 400 and not is_its_own)
-            if is_lost and "Mcp-Session-Id" in self._session_headers:
+            # The spec says 404, and many servers say 400. But they may also mean just this request.
+            if head.status in (400, 404) and await self._is_lost():
                 call.fail((ServerError if resumed_at else SessionLostError)("has ended the session"))
                 self._fail(ServerError("has ended the session"))
                 return True
@@ -82,16 +87,28 @@ class HttpSession(Channel):
             await self._deliver(message, len(data), call)
             return is_response or None
 
+        async def send(method: str, body: bytes, **more: str) -> bool | None:
+            # The time limit is the call's own, which does not run while a person thinks.
+            headers = {**self._headers(), **call.route.credential, **more}
+            return await self._endpoint.send(method, body, headers, take, is_endless=True)
+
         try:
-            is_done = await self._endpoint.send("POST", strict_json.dumps(request), self._headers(), take)
+            is_done = await send("POST", encode_for_server(request))
             # A server may close a stream early, and have the client poll for the rest.
             while not is_done and events and (resumed_at := events.last_id or resumed_at):
                 await asyncio.sleep(max(events.retry_milliseconds / 1000, _LEAST_PAUSE_SECONDS))
-                headers = self._headers() | {"Last-Event-ID": resumed_at.decode("latin-1")}
-                is_done = await self._endpoint.send("GET", b"", headers, take)
+                is_done = await send("GET", b"", **{"Last-Event-ID": resumed_at.decode("latin-1")})
             call.fail(ServerError("ended its stream without an answer"))
         except ServerError as failure:
             call.fail(failure)
+
+    async def _is_lost(self) -> bool:
+        async def take(head: Head, _data: bytes) -> bool:
+            return head.status in (400, 404)
+
+        ping = encode_for_server(RpcRequest(new_id(), "ping", {}).message)
+        has_session = "Mcp-Session-Id" in self._session_headers
+        return has_session and bool(await self._endpoint.send("POST", ping, self._headers(), take))
 
     async def _follow(self, is_settled: asyncio.Event) -> None:
         async def take(head: Head, data: bytes) -> int | None:

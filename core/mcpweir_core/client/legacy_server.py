@@ -64,6 +64,10 @@ class LegacyServer:
     def list_changes(self) -> int:
         return self._channel.list_changes
 
+    def abandon(self, tag: str) -> None:
+        for state in [state for state, question in self._held.items() if question.call.route.tag == tag]:
+            self._release(state)
+
     async def close(self) -> None:
         for state in list(self._held):
             self._release(state)
@@ -74,7 +78,7 @@ class LegacyServer:
             case "server/discover":
                 reply = reply_with(request, self._discovery())
             case "subscriptions/listen":
-                return await self._subscriptions.listen(request, route.notify)
+                return await self._subscriptions.listen(request, route)
             case "tasks/get":
                 reply = await self._get_task(request, route)
             case "tasks/update":
@@ -102,6 +106,8 @@ class LegacyServer:
         meta = without(request.params["_meta"], *_MODERN_META)
         params = without(request.params, "_meta", "inputResponses") | ({"_meta": meta} if meta else {})
         if request.method == "tools/call" and params["name"] in self._task_only_tools:
+            if not eras.has_tasks(request.capabilities):
+                raise eras.tasks_required()
             params.setdefault("task", {})
         if not (self._has_tasks and eras.has_tasks(request.capabilities)):
             params.pop("task", None)
@@ -109,7 +115,7 @@ class LegacyServer:
             self._log_level = level
             setting = RpcRequest(0, "logging/setLevel", {"level": LOG_LEVELS[level]})
             await self._channel.request(setting, Route())
-        return await self._channel.begin(request.method, params, route.origin)
+        return await self._channel.begin(request.method, params, route)
 
     async def _follow(self, call: Call, request: RpcRequest, route: Route, state: str) -> Reply:
         """Up to the call's response, or to a question, which is then held under `state`."""
@@ -127,7 +133,7 @@ class LegacyServer:
                 ):
                     self._release(state)
                     expiry = asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._release, state)
-                    self._held[state] = _Question(call, message, expiry)
+                    self._held[state], call.is_held = _Question(call, message, expiry), True
                     return self._ask(request, state)
                 else:
                     await self._channel.refuse(message)
@@ -139,7 +145,9 @@ class LegacyServer:
 
     def _ask(self, request: RpcRequest, state: str) -> Reply:
         asked = {"inputRequests": self._held[state].input_requests, "requestState": state}
-        return reply_with(request, {"resultType": "input_required", **asked})
+        return reply_with(
+            request, {"resultType": "input_required", **asked, "_meta": {eras.RELAYS_ERRORS: True}}
+        )
 
     async def _resume(self, request: RpcRequest, route: Route) -> Reply:
         state = str(request.params["requestState"])
@@ -154,9 +162,11 @@ class LegacyServer:
         if not (question and isinstance(answer, dict)):
             return None
         self._held.pop(state).expiry.cancel()
-        is_sent = False
+        is_sent = question.call.is_held = False
+        outcome = {"error": member(answer, "error")} if answer.keys() == {"error"} else {"result": answer}
         try:
-            await self._channel.send({"jsonrpc": "2.0", "id": question.message["id"], "result": answer})
+            if not question.call.has_failed:  # or it would run on, while the client is told that it failed
+                await self._channel.send({"jsonrpc": "2.0", "id": question.message["id"], **outcome})
             is_sent = True
         finally:
             if not (is_sent and keep_call):

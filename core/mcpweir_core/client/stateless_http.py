@@ -2,8 +2,14 @@
 
 from collections.abc import Callable, Mapping
 
-from mcpweir_core import strict_json
-from mcpweir_core.client.connection import NotMcpError, Reply, Route, ServerError, parse_message
+from mcpweir_core.client.connection import (
+    NotMcpError,
+    Reply,
+    Route,
+    ServerError,
+    encode_for_server,
+    parse_message,
+)
 from mcpweir_core.client.http_endpoint import Head, HttpEndpoint
 from mcpweir_core.wire import mirrored_headers
 from mcpweir_core.wire.messages import PROTOCOL_VERSION, RpcRequest
@@ -40,7 +46,7 @@ class StatelessHttp:
             return Reply(message, data, status, head.events is not None)
 
         headers = {
-            **self._credential(),
+            **(route.credential or self._credential()),
             **route.headers,
             "MCP-Protocol-Version": PROTOCOL_VERSION,
             "Mcp-Method": request.method,
@@ -49,11 +55,14 @@ class StatelessHttp:
             headers["Mcp-Name"] = mirrored_headers.encode(request.params[key])
         is_endless = request.method == "subscriptions/listen"
         reply = await self._endpoint.send(
-            "POST", strict_json.dumps(request.message), headers, take, is_endless=is_endless
+            "POST", encode_for_server(request.message), headers, take, is_endless=is_endless
         )
         if reply is None:
             raise ServerError("ended its stream without an answer")
         return reply
+
+    def abandon(self, tag: str) -> None:
+        pass
 
     async def close(self) -> None:
         pass

@@ -9,9 +9,8 @@ from pathlib import Path
 from subprocess import PIPE  # nosec B404
 from typing import NamedTuple, Self
 
-from mcpweir_core import strict_json
 from mcpweir_core.client.channel import Call, Channel
-from mcpweir_core.client.connection import ServerError, parse_message, too_large, too_slow
+from mcpweir_core.client.connection import ServerError, encode_for_server, parse_message, too_large, too_slow
 from mcpweir_core.wire.messages import MAX_RESULT_BYTES, Json
 
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ")
@@ -37,6 +36,7 @@ class StdioChannel(Channel):
         self._stderr, self._stderr_path = bytearray(), stderr_path
         self._closing = asyncio.Event()
         self.tasks.start(self._read(process.stdout))
+        self.tasks.start(self._watch())
         self._collector = self.tasks.start(self._collect(process.stderr))
         self._supervisor = asyncio.create_task(self._stop_when_closing())
 
@@ -67,7 +67,7 @@ class StdioChannel(Channel):
                         await self._stdin.drain()
             if self._failure or self._stdin.is_closing():
                 raise ConnectionError
-            self._stdin.write(strict_json.dumps(message) + b"\n")
+            self._stdin.write(encode_for_server(message) + b"\n")
         except TimeoutError:
             raise too_slow() from None
         except ConnectionError:
@@ -96,6 +96,12 @@ class StdioChannel(Channel):
             self._fail(failure)
         finally:
             self._fail(self._exited())
+
+    async def _watch(self) -> None:
+        """A child of the process can keep its output open."""
+        await self._process.wait()
+        await asyncio.sleep(_EXIT_SECONDS)
+        self._fail(self._exited())
 
     async def _collect(self, stderr: asyncio.StreamReader) -> None:
         while chunk := await stderr.read(_KEPT_STDERR_BYTES):

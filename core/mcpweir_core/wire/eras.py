@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from mcpweir_core.wire.messages import TASKS_EXTENSION, Json, member, without
+from mcpweir_core.wire.messages import MISSING_CAPABILITY, TASKS_EXTENSION, Json, RpcError, member, without
 
 Era = Literal["modern", "legacy"]
 
@@ -12,6 +12,8 @@ LIST_CHANGES = {
     for kind in ("tools", "prompts", "resources")
 }
 RESOURCE_UPDATED = "notifications/resources/updated"
+# Marks an `input_required` whose answers may be `{"error": ...}`, as an older server's questions allow.
+RELAYS_ERRORS = "mcpweir/relays-errors"
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 CACHEABLE = frozenset(
     {
@@ -49,3 +51,8 @@ def without_tasks(capabilities: Json) -> Json:
 
 def has_tasks(capabilities: Json) -> bool:
     return TASKS_EXTENSION in member(capabilities, "extensions")
+
+
+def tasks_required() -> RpcError:
+    required = {"requiredCapabilities": with_tasks({})}
+    return RpcError(MISSING_CAPABILITY, "This needs a client with the Tasks extension.", data=required)

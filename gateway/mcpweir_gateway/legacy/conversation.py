@@ -53,7 +53,8 @@ class Conversation:
                 return result
             retry = {key: result[key] for key in ("requestState",) if key in result}
             if asked := member(result, "inputRequests"):
-                retry["inputResponses"] = await self._answers(asked)
+                relays_errors = eras.RELAYS_ERRORS in member(result, "_meta")
+                retry["inputResponses"] = await self._answers(asked, relays_errors=relays_errors)
             else:
                 await asyncio.sleep(_FIRST_PAUSE_SECONDS)
         raise RpcError(INTERNAL_ERROR, f"The server asked for input more than {MAX_ROUNDS} times.")
@@ -84,10 +85,14 @@ class Conversation:
             async with asyncio.timeout(_LONGEST_PAUSE_SECONDS):
                 await self.send("tasks/cancel", {"taskId": task_id})
 
-    async def _answers(self, asked: Json) -> Json:
-        return {key: await self._ask(member(asked, key)) for key in asked}
+    async def _answers(self, asked: Json, *, relays_errors: bool = False) -> Json:
+        try:
+            return {key: await self._ask(member(asked, key), relays_errors) for key in asked}
+        except BaseException:
+            self._gateway.upstream.abandon(self._client, self._client.tag_for(self._request_id))
+            raise
 
-    async def _ask(self, question: Json) -> Json:
+    async def _ask(self, question: Json, relays_errors: bool) -> Json:
         method, params, question_id = (
             str(question.get("method")),
             member(question, "params"),
@@ -108,6 +113,8 @@ class Conversation:
             del self._session.questions[question_id]
         if "result" in response:
             return member(response, "result")
+        if relays_errors:
+            return {"error": member(response, "error")}
         if method == "elicitation/create":
             return {"action": "cancel"}
         raise RpcError(INTERNAL_ERROR, f"The client refused the server's {method} request.")

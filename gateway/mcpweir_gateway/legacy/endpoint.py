@@ -4,12 +4,20 @@ import asyncio
 from functools import partial
 
 from mcpweir_core import strict_json
-from mcpweir_core.asgi import Headers, Response
+from mcpweir_core.asgi import DisconnectedError, Headers, Response
 from mcpweir_core.client.connection import Reply, ignore
 from mcpweir_core.interruption import Interruptible
 from mcpweir_core.storage.store import Store
 from mcpweir_core.wire import eras, messages
-from mcpweir_core.wire.messages import INVALID_PARAMS, INVALID_REQUEST, Json, RpcError, RpcRequest, member
+from mcpweir_core.wire.messages import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    Json,
+    RequestId,
+    RpcError,
+    RpcRequest,
+    member,
+)
 from mcpweir_gateway import inbound
 from mcpweir_gateway.answer import Answer
 from mcpweir_gateway.checkpoint import MAX_SUBSCRIPTION_TEXT, MAX_SUBSCRIPTIONS
@@ -83,26 +91,21 @@ class LegacyEndpoint:
         self, client: Client, session: Session, request: RpcRequest, headers: Headers, answer: Answer
     ) -> None:
         inbound.check_mirrors(request, headers, required=False)
-        request_id, work = request.id or 0, Interruptible()
+        request_id, work = _id_of(request), Interruptible()
         session.calls[request_id] = work
         try:
             with work:
-                conversation = Conversation(self._gateway, client, session, request_id, answer.notify)
-                result = await self._result(client, session, conversation, request, headers)
+                result = await self._result(client, session, request, headers, answer)
         finally:
             if session.calls.get(request_id) is work:
                 del session.calls[request_id]
         await (answer.end_stream() if work.was_interrupted else answer.finish(_reply(request, result)))
 
     async def _result(
-        self,
-        client: Client,
-        session: Session,
-        conversation: Conversation,
-        request: RpcRequest,
-        headers: Headers,
+        self, client: Client, session: Session, request: RpcRequest, headers: Headers, answer: Answer
     ) -> Json:
         method, params = request.method, request.params
+        conversation = Conversation(self._gateway, client, session, _id_of(request), answer.notify)
         match method:
             case "ping":
                 return {}
@@ -124,7 +127,7 @@ class LegacyEndpoint:
                 )
             case "tasks/result":
                 task_id = inbound.string(params, "taskId")
-                return results.of_task(task_id, await conversation.outcome_of(task_id))
+                return results.of_task(task_id, await _follow_task(conversation, task_id, answer))
             case _ if method in _MODERN_METHODS:
                 raise RpcError(messages.METHOD_NOT_FOUND, "Method not found.")
         result = await conversation.complete(method, params, headers)
@@ -132,7 +135,7 @@ class LegacyEndpoint:
             return results.as_created_task(result)
         if result.get("resultType") == "task":  # the client asked for none, so it is followed on its behalf
             try:
-                result = await conversation.outcome_of(task_id := str(result.get("taskId")))
+                result = await _follow_task(conversation, task_id := str(result.get("taskId")), answer)
             except asyncio.CancelledError:
                 await conversation.cancel_task(task_id)
                 raise
@@ -155,6 +158,13 @@ class LegacyEndpoint:
         await standing_stream.refresh(session)
 
 
+async def _follow_task(conversation: Conversation, task_id: str, answer: Answer) -> Json:
+    """If the client hangs up, the task runs on, but nobody needs to poll it."""
+    with Interruptible(answer.receive):
+        return await conversation.outcome_of(task_id)
+    raise DisconnectedError
+
+
 def _take_note(session: Session, notification: RpcRequest | None, message: Json) -> None:
     """Of a response or a notification. Neither is ever forwarded as it is."""
     if notification is None:
@@ -167,6 +177,10 @@ def _take_note(session: Session, notification: RpcRequest | None, message: Json)
         request_id = notification.params.get("requestId")
         if isinstance(request_id, str | int) and (work := session.calls.get(request_id)):
             work.interrupt()
+
+
+def _id_of(request: RpcRequest) -> RequestId:
+    return 0 if request.id is None else request.id
 
 
 def _reply(request: RpcRequest, result: Json) -> Reply:
