@@ -110,5 +110,7 @@ def _texts(pins: ServerPins) -> dict[str, list[str]]:
     for noun, listed in (("tool", pins.tools), ("prompt", pins.prompts)):
         for each in listed:
             in_order = json.loads(json.dumps(each, sort_keys=True))
-            texts.setdefault(f"{noun} {exact(each['name'])}", []).extend(exact(in_order).split("\n"))
+            texts.setdefault(f"{noun} {exact(each['name'])}", []).extend(
+                exact(in_order, always_indent=True).split("\n")
+            )
     return texts

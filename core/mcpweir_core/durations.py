@@ -12,6 +12,8 @@ _UNITS = {"": 1, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
 
 
 def seconds_in(value: object) -> int:
+    if str(value).endswith("M"):
+        raise ValueError("could be months or minutes. Write it as 30d or 5m")
     match = re.fullmatch(r"([0-9]{1,9}) ?([smhd]?)", str(value).strip().lower())
     if not match:
         raise ValueError("must be a span of time, such as 30s, 5m, 8h or 7d")

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 
-_BEYOND_ASCII = re.compile(r"[^\n\x20-\x7e]")
+_MAX_INDENTED_LENGTH = 20_000
 # Letters, marks and symbols that are drawn as nothing.
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
@@ -21,11 +21,10 @@ def visible(text: str, limit: int) -> str:
     return kept if len(kept) <= limit else kept[: limit - 1] + "…"
 
 
-def exact(value: object) -> str:
-    """Indented JSON with nothing left out, in which every invisible character is written as an escape."""
-
-    def shown(found: re.Match[str]) -> str:
-        is_drawn = found[0].isprintable() and not _BLANK.match(found[0])
-        return found[0] if is_drawn else json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f")
-
-    return _BEYOND_ASCII.sub(shown, json.dumps(value, indent=2, ensure_ascii=False))
+def exact(value: object, *, always_indent: bool = False) -> str:
+    """JSON with nothing left out, in which every invisible character is written as an escape."""
+    text = json.dumps(value, ensure_ascii=False)
+    if always_indent or len(text) <= _MAX_INDENTED_LENGTH:  # indenting can multiply a stranger's text by 60
+        text = json.dumps(value, indent=2, ensure_ascii=False)
+    hidden = {each for each in set(text) - {"\n"} if not each.isprintable() or _BLANK.match(each)}
+    return text.translate({ord(each): json.dumps(each)[1:-1] for each in hidden}) if hidden else text

@@ -9,7 +9,7 @@ from mcpweir_core.errors import UnavailableError
 from mcpweir_core.text import visible
 from mcpweir_core.wire.messages import Json, RpcError, RpcRequest
 from mcpweir_gateway import refusals, seals
-from mcpweir_gateway.asking import Asking, Permit, continuation, without_our_fields
+from mcpweir_gateway.asking import Asking, Permit, as_the_server_expects, continuation
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.passage import Call, Passage
 from mcpweir_gateway.refusals import RefusedCallError
@@ -38,9 +38,9 @@ class Admission:
         state = None
         if "requestState" in request.params:
             state = seals.open_state(self._store, call, request.params["requestState"])
-            passage.request, passage.round = without_our_fields(request, state), state.round
+            passage.request, passage.round = as_the_server_expects(request, state), state.round
 
-        permit = continuation(state, terms) if verdict.decision.effect != "deny" else None
+        permit = continuation(state, terms, request) if verdict.decision.effect != "deny" else None
         decision, needs_commit = verdict.decision, not permit and ledger.is_concerned(verdict)
         if needs_commit and not ledger.can_skip_assessment(verdict):
             decision, needs_commit = await self._assess(ledger, call, verdict)
@@ -52,7 +52,8 @@ class Admission:
                     passage.question = outcome
                     self._record(call, decision, tried)
                     return passage
-                permit = outcome
+                if permit := outcome:
+                    passage.request, passage.round = as_the_server_expects(request, None), 0
             if decision.effect != "deny" and (needs_commit or permit):
                 await self._store.database.write(
                     _commit, permit, ledger if needs_commit else None, call, verdict
@@ -71,8 +72,10 @@ class Admission:
 
         await self._commit_trials(tried, call)
         self._record(call, decision, tried, **(permit.evidence if permit else {}), forwarded=True)
+        passage.verdict = verdict
         if permit or ledger.is_concerned(verdict):
             passage.paid_under = terms
+        if verdict.flow or tried:
             judged = [(ledger, verdict), *((trial, its_verdict) for trial, its_verdict, _ in tried)]
             passage.sources = [(each, found) for each, result in judged if (found := each.sources(result))]
         return passage
@@ -87,6 +90,9 @@ class Admission:
         return refusals.unknown(call.target)
 
     def admit_completion(self, call: Call) -> None:
+        if denial := self._in_force.policy.lacking_scopes(call.client.caller, call.target):
+            self._record(call, denial, [])
+            raise refusals.refused(denial)
         self._store.audit.record("completion", **_described(call.client, call.target))
 
     def admit_subscriptions(self, client: Client, server: str, uris: list[str]) -> list[str]:

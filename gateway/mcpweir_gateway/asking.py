@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from mcpweir_core.encoding import new_id
 from mcpweir_core.storage import counters
+from mcpweir_core.storage.database import take_turns
 from mcpweir_core.text import exact, visible
 from mcpweir_core.wire.messages import Json, RpcRequest, can_answer, member, without
 from mcpweir_gateway.passage import Call
@@ -42,27 +43,24 @@ class Permit(NamedTuple):
     evidence: Json  # for the audit log
 
 
-def continuation(state: State | None, terms: str) -> Permit | None:
+def continuation(state: State | None, terms: str, request: RpcRequest) -> Permit | None:
     """For a further round of a call that was paid for. It is good once, so it starts no second call."""
-    if (
-        state
-        and state.stage == "server"
-        and state.nonce
-        and state.terms == terms
-        and state.round <= MAX_ROUNDS
+    if not (state and state.stage == "server" and state.nonce and state.terms == terms):
+        return None
+    # Without its answers, a server that keeps no state would take it for a new call.
+    if state.round > MAX_ROUNDS or not member(request.params, "inputResponses").keys() >= set(
+        state.questions
     ):
-        return Permit(partial(_spend_nonce, state=state), {"round": state.round})
-    return None
+        return None
+    return Permit(partial(_spend_nonce, state=state), {"round": state.round})
 
 
-def without_our_fields(request: RpcRequest, state: State) -> RpcRequest:
-    params = without(request.params, "requestState")
-    if state.stage != "server":
-        answers = without(member(params, "inputResponses"), KEY)
-        params = without(params, "inputResponses") | ({"inputResponses": answers} if answers else {})
-    elif state.server_state is not None:
-        params["requestState"] = state.server_state
-    return request._replace(params=params)
+def as_the_server_expects(request: RpcRequest, state: State | None) -> RpcRequest:
+    """With no state of the server's, it is a first round, and holds nothing that an approver has not seen."""
+    if state is None or state.stage != "server":
+        return request._replace(params=without(request.params, "requestState", "inputResponses"))
+    own = {} if state.server_state is None else {"requestState": state.server_state}
+    return request._replace(params=without(request.params, "requestState") | own)
 
 
 class Asking:
@@ -118,6 +116,7 @@ class Asking:
         self, call: Call, request: RpcRequest, verdict: Verdict, decision: Decision, terms: str
     ) -> Permit | Json:
         def find_or_request(connection: Connection) -> tuple[Approval, bool]:
+            take_turns(connection, call.client.caller.id)
             if found := self._approvals.live(connection, call_hash=terms):
                 return min(
                     found, key=lambda each: ("denied", "approved", "waiting").index(each.status)
@@ -125,7 +124,14 @@ class Asking:
             lifetime, caller = self._services.approval_settings.lifetime, call.client.caller
             arguments = verdict.readings[0]
             return self._approvals.request(
-                connection, terms, caller, call.target, arguments, decision, lifetime
+                connection,
+                terms,
+                self._services.in_force.policy.digest,
+                caller,
+                call.target,
+                arguments,
+                decision,
+                lifetime,
             ), True
 
         try:

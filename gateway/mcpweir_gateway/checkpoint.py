@@ -62,6 +62,7 @@ class Checkpoint:
                 call = await self._call(client, request, "prompts", string(params, "name"), _texts(params))
                 return await self._admission.admit(call, request)
             case "resources/read":
+                params.pop("arguments", None)  # it has none to judge
                 call = await self._call(client, request, "resources", string(params, "uri"), {})
                 return await self._admission.admit(call, request)
             case "completion/complete":

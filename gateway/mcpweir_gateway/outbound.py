@@ -95,6 +95,7 @@ class Outbound:
                 new_id() if passage.paid_under else "",
                 passage.round + 1,
                 result.get("requestState"),
+                list(member(result, "inputRequests")),
             )
             result["requestState"] = seals.seal_state(self._store, call, state)
 
@@ -136,8 +137,7 @@ class Outbound:
             result["contents"] = [
                 entry
                 for entry in named_entries(result["contents"], "uri")
-                if entry["uri"] == request.params["uri"]
-                or policy.may_read(client.caller, self._server, entry["uri"])
+                if entry["uri"] == request.params["uri"] or self._is_covered(client, passage, entry["uri"])
             ]
         elif method == "completion/complete" and "uri" in request.params["ref"]:
             self._narrow_completion(client, request.params, result.get("completion"))
@@ -149,6 +149,13 @@ class Outbound:
         if method in LISTS or "cacheScope" in result:
             # A shared cache would hand it to callers that the policy refuses.
             result["cacheScope"] = "private"
+
+    def _is_covered(self, client: Client, passage: Passage, uri: str) -> bool:
+        """Whether reading it would need nothing beyond what the read that returned it has been through."""
+        verdict = self._in_force.policy.judge(client.caller, Target(self._server, "resources", uri), {})
+        return verdict.decision.allowed and bool(
+            passage.verdict and verdict.stateful <= passage.verdict.stateful
+        )
 
     def _hints(self, kind: Kind, entry: Json) -> Hints | None:
         """None for what is withheld until it is pinned again."""
@@ -166,7 +173,10 @@ class Outbound:
             uri = _VARIABLE.sub(
                 lambda use: str(value if use[1] == name else chosen.get(use[1], use[0])), template
             )
-            return self._in_force.policy.could_allow(client.caller, Target(self._server, "resources", uri))
+            policy, target = self._in_force.policy, Target(self._server, "resources", uri)
+            return policy.could_allow(client.caller, target) and not policy.lacking_scopes(
+                client.caller, target
+            )
 
         completion["values"] = list(filter(is_shown, offered))
         if completion["values"] != offered:

@@ -10,6 +10,7 @@ from mcpweir_core.wire.messages import Json, RpcRequest
 from mcpweir_gateway.client import Client
 from mcpweir_policies.decisions import Target
 from mcpweir_policies.definitions import Definition
+from mcpweir_policies.engine import Verdict
 from mcpweir_policies.ledger import Ledger
 from mcpweir_policies.policy_file import Trusted
 
@@ -36,6 +37,7 @@ class Passage:
     question: Json | None = None  # if set, the client gets this instead, and the server gets nothing
     headers: Mapping[str, str] = field(default_factory=dict)
     call: Call | None = None
+    verdict: Verdict | None = None
     # If set, the call has used up an approval or a limit, and its further rounds need not do so again.
     paid_under: str = ""
     round: int = 0

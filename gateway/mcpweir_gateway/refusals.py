@@ -3,6 +3,7 @@
 from mcpweir_core.text import visible
 from mcpweir_core.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError
 from mcpweir_policies.decisions import Decision, Target
+from mcpweir_policies.engine import INVALID_ARGUMENTS
 
 _NOUNS = {"tools": "tool", "resources": "resource", "prompts": "prompt"}
 
@@ -23,7 +24,7 @@ class MissingScopeError(RpcError):
 def refused(decision: Decision) -> RpcError:
     if decision.missing_scopes:
         return MissingScopeError(decision)
-    if decision.reason.startswith("Invalid arguments") and not decision.rule:
+    if decision.reason.startswith(INVALID_ARGUMENTS) and not decision.rule:
         return RefusedCallError(decision.reason)
     return RefusedCallError(
         f"Refused by policy{f' rule {decision.rule!r}' if decision.rule else ''}: {decision.reason}"

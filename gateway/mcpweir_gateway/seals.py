@@ -3,6 +3,7 @@
 import hmac
 import json
 import time
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from mcpweir_core.encoding import b64url, from_b64url
@@ -24,6 +25,7 @@ class State(NamedTuple):
     nonce: str = ""  # good for one use. On the page, it is the approval's id
     round: int = 0
     server_state: Any = None
+    questions: Sequence[str] = ()
 
 
 def seal_state(store: Store, call: Call, state: State) -> str:

@@ -39,10 +39,10 @@ def show(
     wanted = (
         record
         for record in records_since(config, since)
-        if record["event"].startswith(event)
-        and user in (None, record.get("name"), record.get("user"), record.get("client"))
-        and server in (None, record.get("server"))
-        and effect in (None, record.get("effect"))
+        if record["event"].startswith(event.lower())
+        and _has(record, user, "name", "user", "client")
+        and _has(record, server, "server")
+        and _has(record, effect, "effect")
     )
     for record in deque(wanted, last) if last else wanted:
         print(json.dumps(record) if output is Format.JSON else _line(record))
@@ -62,6 +62,7 @@ def verify(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFAULT_CONF
 @app.command()
 def prune(
     older_than: Annotated[str, typer.Option(metavar="SPAN", help="Such as 90d. At least 2d.")],
+    force: Annotated[bool, typer.Option("--force", help="Even if the log does not verify.")] = False,
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """Delete old files of the log, so that `log verify` does not miss them."""
@@ -71,6 +72,11 @@ def prune(
     if (seconds := options.span("--older-than", older_than)) < 2 * DAY:
         raise OperatorError("--older-than must be at least 2d, since a newer file may be in use.")
     with options.opened(config, "log.pruned", older_than) as (_, store):
+        with store.database.connection() as connection:
+            if not force and reading.verify(store.audit.folder, store.audit.key, connection).problems:
+                raise OperatorError(
+                    "`mcpweir log verify` finds problems, and pruning could hide them. Add --force."
+                )
         with store.database.transaction() as connection:
             unwanted = reading.prune(store.audit.folder, time.time() - seconds, connection)
         for path in unwanted:
@@ -88,6 +94,10 @@ def records_since(config: Path, since: str | None) -> Iterator[dict[str, Any]]:
     start = max(0, time.time() - options.span("--since", since)) if since else 0
     earliest = f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H:%M:%S}"
     return (record for record in reading.records(folder) if record["time"] >= earliest)
+
+
+def _has(record: dict[str, Any], wanted: str | None, *keys: str) -> bool:
+    return wanted is None or any(str(record.get(key)).lower() == wanted.lower() for key in keys)
 
 
 def _line(record: dict[str, Any]) -> str:

@@ -52,6 +52,7 @@ class Approvals:
         self,
         connection: Connection,
         call_hash: str,
+        policy_digest: str,
         caller: Caller,
         target: Target,
         arguments: Json,
@@ -78,6 +79,7 @@ class Approvals:
             .values(
                 id=approval_id,
                 call_hash=call_hash,
+                policy_digest=policy_digest,
                 user_id=caller.id,
                 status="waiting",
                 needs=decision.approvers,
@@ -111,9 +113,7 @@ class Approvals:
         if caller.kind == "person":
             return person.id == caller.id
         # No agent approves itself. A person stands in who could make the call themselves.
-        return self._could_call(
-            replace(person, client_id=caller.client_id, scopes=caller.scopes), approval.target
-        )
+        return self._could_call(person, approval.target)
 
     def decide(
         self, connection: Connection, approval: Approval, by: Caller | str, *, approve: bool
@@ -169,6 +169,10 @@ class Approvals:
 
     def _unseal(self, sealed: bytes, purpose: str) -> Any:
         return json.loads(self.store.master_key.unseal(sealed, purpose))
+
+
+def end_outdated(connection: Connection, policy_digest: str) -> None:
+    connection.execute(delete(approvals).where(approvals.c.policy_digest != policy_digest))
 
 
 def record(

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from mcpweir_core.tokens.access_tokens import MACHINE_PREFIX, Caller
 from mcpweir_core.yaml_file import Section, YamlFile
 from mcpweir_policies.decisions import Decision, Effect
+from mcpweir_policies.engine import INVALID_ARGUMENTS, unknown_server
 from mcpweir_policies.patterns import Kind
 from mcpweir_policies.standalone import PolicyEngine
 
@@ -78,7 +79,7 @@ class Case(Use):
     name: str
     user: User | None = None
     after: list[EarlierUse] = Field(default_factory=list)
-    expect: Annotated[Effect, BeforeValidator(lambda value: str(value).lower())]
+    expect: Annotated[Effect | Literal["invalid"], BeforeValidator(lambda value: str(value).lower())]
     rule: str | None = None
 
 
@@ -111,9 +112,14 @@ def _failure(case: Case, caller: Caller, engine: PolicyEngine) -> str | None:
             server, _, tool = earlier.tool.partition("/")
             engine.observe(caller, server, tool, earlier.arguments, earlier.result)
     decision = case.decide(engine, caller)
-    if decision.effect == case.expect and case.rule in (None, *decision.rules):
-        # Any policy denies a mistyped name, so such a case would prove nothing.
-        return decision.reason if decision.reason == PolicyEngine.NO_SUCH_TOOL else None
+    # Any policy denies a mistyped name or argument, so such a denial proves nothing.
+    server = str(case.tool or case.resource or case.prompt).partition("/")[0]
+    patterns = (text for _, selector in engine.policy.file.selectors() for _, _, text in selector.patterns())
+    if all(unknown_server(pattern, [server]) for pattern in patterns):
+        return f"no rule names the server '{server}'"
+    is_invalid = decision.reason.startswith(INVALID_ARGUMENTS) or decision.reason == PolicyEngine.NO_SUCH_TOOL
+    if ("invalid" if is_invalid else decision.effect) == case.expect and case.rule in (None, *decision.rules):
+        return None
     return f"expected {case.expect}{f' by {case.rule}' if case.rule else ''}, but got {_described(decision)}"
 
 

@@ -14,7 +14,7 @@ from mcpweir_policies.definitions import Definition
 from mcpweir_policies.engine import unknown_server
 from mcpweir_policies.patterns import fits, glob
 from mcpweir_policies.pins import ServerPins
-from mcpweir_policies.policy_file import Destination, Limit, PolicyFile, Rule, Selector, Trusted
+from mcpweir_policies.policy_file import Destination, Limit, PolicyFile, Rule, Selector
 from mcpweir_policies.tool_schema import ToolSchema
 
 _PATH = r"(?<![\w.])args((?:\.\w+\b(?!\()|\['\w+'\])+)"
@@ -56,10 +56,7 @@ def check(source: YamlFile, servers: Mapping[str, CheckedServer]) -> Report:
 def _problems(selector: Selector, servers: Mapping[str, CheckedServer]) -> Iterator[tuple[Location, str]]:
     schemas: dict[str, ToolSchema] = {}
     named_servers: set[str] = set()
-    patterns: list[tuple[str, int, str]] = list(selector.patterns())
-    if isinstance(selector, Trusted):
-        patterns += [("written_by", index, each) for index, each in enumerate(selector.written_by or ())]
-    for key, index, pattern in patterns:
+    for key, index, pattern in selector.named():
         if problem := unknown_server(pattern, servers):
             yield (key, index), problem
             continue

@@ -1,11 +1,14 @@
 """What the engine is asked about, and what it answers."""
 
+import re
 from typing import Literal, NamedTuple
 
 from mcpweir_policies.patterns import Kind
 
 Effect = Literal["allow", "ask", "deny"]
 Needs = tuple[tuple[str, ...], ...]
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,31}:")
 
 
 class Hints(NamedTuple):
@@ -29,8 +32,8 @@ class Target(NamedTuple):
         """For logs. A URI carries values, as arguments do, so only its scheme is given."""
         if self.kind != "resources":
             return self.name
-        scheme, colon, _ = self.name.partition(":")
-        return f"{scheme}:*" if colon and len(scheme) <= 32 else "*"
+        scheme = _SCHEME.match(self.name)
+        return f"{scheme[0] if scheme else ''}*"
 
 
 class Decision(NamedTuple):

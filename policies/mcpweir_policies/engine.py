@@ -27,6 +27,7 @@ from mcpweir_policies.uri_readings import aliases, readings
 log = logging.getLogger(__name__)
 
 MAX_NAME_LENGTH = 8192
+INVALID_ARGUMENTS = "Invalid arguments: "
 _CACHED_PLANS = 20_000
 _CACHED_NAME_LENGTH = 256
 _KNOWN_LATER = frozenset({"args", "now"})
@@ -40,6 +41,11 @@ class Verdict(NamedTuple):
     readings: list[Json]  # each way in which the server might understand the arguments
     charges: tuple[tuple[Limit, Decimal], ...] = ()
     flow: tuple[Selector, ...] = ()
+
+    @property
+    def stateful(self) -> set[int]:
+        """Identifies the limits and the entries of data flow that apply."""
+        return {id(limit) for limit, _ in self.charges} | set(map(id, self.flow))
 
 
 class Step(NamedTuple):
@@ -88,10 +94,10 @@ class Policy:
         source = YamlFile(path)
         file = source.parse(PolicyFile)
         for location, selector in file.selectors() if servers is not None else ():
-            for kind, index, pattern in selector.patterns():
+            for key, index, pattern in selector.named():
                 if problem := unknown_server(pattern, servers or ()):
-                    error = source.error((*location, kind, index), problem)
-                    if selector.restricts:
+                    error = source.error((*location, key, index), problem)
+                    if selector.restricts or key == "written_by":
                         raise error
                     log.warning("%s", error)
         return cls(file, source.digest)
@@ -113,7 +119,7 @@ class Policy:
                 readings = schema.readings(arguments) if plan.reads_arguments else readings
             return _verdict(caller, plan, readings)
         except InvalidArgumentsError as error:
-            return Verdict(Decision("deny", (), f"Invalid arguments: {error}"), readings)
+            return Verdict(Decision("deny", (), f"{INVALID_ARGUMENTS}{error}"), readings)
         except _RefusalError as refusal:
             return Verdict(refusal.decision, readings)
 
@@ -124,6 +130,15 @@ class Policy:
     def could_allow(self, caller: Caller, target: Target) -> bool:
         """Whether some arguments, at some time, might be allowed. Lists show only such targets."""
         return self.plan(caller, target).could_allow
+
+    def lacking_scopes(self, caller: Caller, target: Target) -> Decision | None:
+        """The denial that any use of the target would get for its scopes."""
+        steps = (step for hurdle in self.plan(caller, target).hurdles for step in hurdle.steps)
+        rules = [
+            step.selector for step in steps if isinstance(step.selector, Rule) and not step.open_condition
+        ]
+        decision = _narrowed(_NO_RULE, rules, caller)
+        return decision if decision.missing_scopes else None
 
     def outcomes(self, caller: Caller, target: Target, readings: list[Json]) -> list[tuple[Selector, str]]:
         """Each selector whose patterns fit, and whether it applies. `judge` stops at the first denial."""

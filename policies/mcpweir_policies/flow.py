@@ -1,10 +1,11 @@
 """Data flow: what a caller has read, and where they may still send things."""
 
 import contextlib
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mcpweir_core.encoding import digest
@@ -22,6 +23,8 @@ MAX_SENT_CHARACTERS = 128 * 1024
 MAX_CALLED_TOOLS = 200
 _MAX_VALUE_LENGTH = 2048
 _RENEW_SECONDS = 60
+_URL_MARK = re.compile(r"[/#?\\:]")
+_LIST_OR_MAILBOX_MARK = re.compile(r"[@\s,;<>]")
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
@@ -31,21 +34,22 @@ class FlowState:
 
     source: str = ""  # of the latest untrusted text
     tainted_until: float = 0
-    trusted: list[str] = field(default_factory=list)  # digests, oldest first
+    trusted: dict[str, int] = field(default_factory=dict)  # digests with their ends, oldest first
     # Since the first untrusted read: the letters and digits of all arguments, and the tools called.
     sent: str = ""
     called: dict[str, bool] = field(default_factory=dict)  # whether each is pinned as read-only
     has_overflowed: bool = False
 
     def as_of(self, now: float) -> "FlowState":
-        return self if self.tainted_until > now else FlowState(trusted=self.trusted)
+        trusted = {value: end for value, end in self.trusted.items() if end > now}
+        return replace(self if self.tainted_until > now else FlowState(), trusted=trusted)
 
-    def narrow(self, verdict: Verdict) -> Decision:
+    def narrow(self, flow: Flow, verdict: Verdict) -> Decision:
         decision = verdict.decision
         for entry in verdict.flow if self.source else ():
             finding = None
             if isinstance(entry, Destination):
-                finding = next(self._unknown_destinations(entry, verdict.readings), None)
+                finding = next(self._unknown_destinations(flow, entry, verdict.readings), None)
             elif isinstance(entry, Sensitive):
                 finding = "that text may have asked for this call"
             if finding and isinstance(entry, Destination | Sensitive):
@@ -56,7 +60,9 @@ class FlowState:
     def note_call(self, flow: Flow, target: Target, verdict: Verdict, now: float) -> None:
         """Before the call is forwarded, since an error or a progress message can carry text too."""
         if self.source and flow.trusted and not self.has_overflowed:
-            texts = list(leaves(verdict.readings[0]))
+            sent = [target.name] if target.kind == "resources" else verdict.readings
+            # Values first, so that one which is split over two arguments is found too.
+            texts = list(dict.fromkeys(itertools.chain(leaves(sent), leaves(sent, with_keys=True))))
             is_short = sum(map(len, texts)) <= MAX_SENT_CHARACTERS
             if is_short and (text := _letters("".join(texts))) not in self.sent:
                 self.sent += f" {text}"
@@ -73,7 +79,7 @@ class FlowState:
         if self.tainted_until < now + flow.memory:  # with slack, so that most reads change nothing
             self.tainted_until = now + flow.memory + min(_RENEW_SECONDS, flow.memory / 100)
 
-    def learn(self, flow: Flow, entry: Trusted, server: str, result: Any) -> None:
+    def learn(self, flow: Flow, entry: Trusted, server: str, result: Any, now: float) -> None:
         if self.has_overflowed or self._may_have_written(flow, entry, server):
             return
         values = (
@@ -82,11 +88,13 @@ class FlowState:
             for value in found_at(result, path, is_broad=False)
             if type(value) in (str, int)
         )
-        known = dict.fromkeys(self.trusted)
-        for _, value in zip(range(MAX_TRUSTED_VALUES), values, strict=False):
-            if len(value) <= _MAX_VALUE_LENGTH and not (self.sent and _letters(value) in self.sent):
-                known[_digest(entry.kind, value)] = None
-        self.trusted = list(known)[-MAX_TRUSTED_VALUES:]
+        for value in itertools.islice(values, MAX_TRUSTED_VALUES):
+            is_known = self.trusted.pop(key := _digest(entry, value), None) is not None
+            if is_known or (
+                len(value) <= _MAX_VALUE_LENGTH and not (self.sent and _letters(value) in self.sent)
+            ):
+                self.trusted[key] = int(now + flow.memory)
+        self.trusted = dict(list(self.trusted.items())[-MAX_TRUSTED_VALUES:])
 
     def _may_have_written(self, flow: Flow, entry: Trusted, server: str) -> bool:
         """A planted value can be spelled in any way, so after a possible write no new value counts."""
@@ -99,32 +107,33 @@ class FlowState:
             if not is_read_only
         )
 
-    def _unknown_destinations(self, entry: Destination, readings: list[Json]) -> Iterator[str]:
-        trusted = set(self.trusted)
-        for path, value in (found for arguments in readings for found in _destinations(entry, arguments)):
-            if not (
-                value in entry.allow or _digest(entry.kind, value) in trusted or _is_listed(entry, value)
-            ):
+    def _unknown_destinations(self, flow: Flow, entry: Destination, readings: list[Json]) -> Iterator[str]:
+        sources = [each for each in flow.trusted if each.kind == entry.kind]
+        for path, value, is_link in (found for each in readings for found in _destinations(entry, each)):
+            is_trusted = any(_digest(source, value) in self.trusted for source in sources)
+            if not (is_trusted or value in entry.allow or _is_listed(entry, value, is_link)):
                 yield f"{visible(value, 100)!r} in '{path}' is not allowlisted, nor from a trusted field"
 
 
-def _destinations(entry: Destination, arguments: Json) -> Iterator[tuple[str, str]]:
+def _destinations(entry: Destination, arguments: Json) -> Iterator[tuple[str, str, bool]]:
     for path in entry.arguments or ():
         for value in found_at(arguments, path, is_broad=True):
-            yield from ((path, leaf) for leaf in leaves(value, with_keys=True) if leaf)
+            yield from ((path, leaf, False) for leaf in leaves(value, with_keys=True) if leaf)
     for path in entry.links_in or ():
         text = "\n\n".join(leaves(list(found_at(arguments, path, is_broad=True)), with_keys=True))
         try:
-            yield from ((path, link) for link in links_in(text))
+            yield from ((path, link, True) for link in links_in(text))
         except ValueError:
-            yield path, "text too long to check for links"
+            yield path, "text too long to check for links", False
 
 
-def _is_listed(entry: Destination, value: str) -> bool:
-    # `a@b.example` also reads as a URL, and the server decides what it is.
-    if "@" in value and "/" not in value:
+def _is_listed(entry: Destination, value: str, is_link: bool) -> bool:
+    """`a.example/@b.example` is both a URL and an email address, and the server decides which."""
+    if "@" in value and not _URL_MARK.search(value):
         return _has_domain(email_domain, value, entry.allow_email_domains)
-    return _has_domain(url_host, value, entry.allow_hosts)
+    return (is_link or not _LIST_OR_MAILBOX_MARK.search(value)) and _has_domain(
+        url_host, value, entry.allow_hosts
+    )
 
 
 def _has_domain(read: Callable[[str], str], value: str, domains: list[str] | None) -> bool:
@@ -141,5 +150,13 @@ def _letters(text: str) -> str:
     return _NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
-def _digest(kind: str, value: str) -> str:
-    return digest(ascii((kind, value)))[:32]
+def _digest(source: Trusted, value: str) -> str:
+    """With its source, so that an entry which is changed or removed takes its values along."""
+    described = (
+        source.tools,
+        source.fields,
+        source.kind,
+        source.written_by,
+        source.when and source.when.source,
+    )
+    return digest(ascii((described, value)))[:32]

@@ -1,12 +1,14 @@
 """The policy and the pins in force, which follow their files."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from mcpweir_core.errors import OperatorError
+from mcpweir_core.errors import OperatorError, UnavailableError
 from mcpweir_core.storage.store import Store
+from mcpweir_policies import approvals
 from mcpweir_policies.engine import Policy
 from mcpweir_policies.files import PolicyFiles
 from mcpweir_policies.ledger import Ledger
@@ -47,8 +49,12 @@ class InForce:
         return self._ledgers[2]
 
     async def follow(self, store: Store) -> None:
-        seen = list(self._stamps)
+        seen, cleared_for = list(self._stamps), None
         while self._loaders:
+            if cleared_for != (current := self.policy.digest):
+                with contextlib.suppress(UnavailableError):  # they would not pass anyway, but still be listed
+                    await store.database.write(approvals.end_outdated, current)
+                    cleared_for = current
             await asyncio.sleep(_POLL_SECONDS)
             for index, (path, load) in enumerate(self._loaders):
                 # Half a file can be a valid policy without its denials, so it must first stop changing.

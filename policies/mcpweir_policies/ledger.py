@@ -1,8 +1,8 @@
 """What a policy remembers between calls: the use of limits, and data flow. Every worker shares it."""
 
-import copy
 import json
 import time
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -60,10 +60,9 @@ class Ledger:
         if not (self._flow and self._follows(verdict)):
             return Assessment(verdict.decision, bool(verdict.charges))
         state = self._flow_state(connection, caller, lock=False)
-        after = copy.copy(state)
-        after.called = dict(state.called)
+        after = replace(state, called=dict(state.called))
         after.note_call(self._flow, target, verdict, now)
-        return Assessment(state.narrow(verdict), bool(verdict.charges) or after != state)
+        return Assessment(state.narrow(self._flow, verdict), bool(verdict.charges) or after != state)
 
     def commit(
         self, connection: Connection, caller: Caller, target: Target, verdict: Verdict, *, force: bool = False
@@ -101,7 +100,7 @@ class Ledger:
             state = self._flow_state(connection, caller, lock=True)
             for entry in sources:
                 if isinstance(entry, Trusted):
-                    state.learn(self._flow, entry, target.server, result)
+                    state.learn(self._flow, entry, target.server, result, time.time())
                 else:
                     state.taint(self._flow, target, time.time())
             self._save(connection, caller, state)

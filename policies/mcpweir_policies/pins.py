@@ -78,7 +78,7 @@ class Lock(Section):
         """In one step, since a running server reads it."""
         try:
             with tempfile.NamedTemporaryFile("wb", dir=path.parent, delete=False) as draft:
-                draft.write(exact(self.model_dump()).encode() + b"\n")
+                draft.write(exact(self.model_dump(), always_indent=True).encode() + b"\n")
             Path(draft.name).chmod(0o644)
             Path(draft.name).replace(path)
         except OSError as error:

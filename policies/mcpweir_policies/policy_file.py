@@ -35,7 +35,9 @@ _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 _CEL = WithJsonSchema({"type": ["string", "boolean"], "description": "A CEL expression"})
 _APPROVER = _matching(r"(group|user):\S(.*\S)?", "must be group:NAME or user:NAME")
 _SCOPE = _matching(SCOPE_NAME.pattern, "a scope is one word of printable ASCII")
-_PATH = _matching(r"\.|[^.\[\],]+(\.[^.\[\],]+)*", "must be a path such as `to` or `items.email`")
+_PATH = _matching(
+    r"\.|(\*|[^.*\[\],]+)(\.(\*|[^.*\[\],]+))*", "must be a path such as `to`, `items.email` or `items.*`"
+)
 _DOMAIN = _matching(r"(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*", "must be example.com or *.example.com")
 
 Approvers = Annotated[list[Annotated[str, _APPROVER]], Field(min_length=1)]
@@ -79,6 +81,10 @@ class Selector(Section):
     def reads_arguments(self) -> bool:
         """Apart from its condition."""
         return False
+
+    def named(self) -> Iterator[tuple[str, int, str]]:
+        """Every pattern in it, with its key."""
+        return self.patterns()
 
     def patterns(self) -> Iterator[tuple[Kind, int, str]]:
         for kind in KINDS:
@@ -166,6 +172,10 @@ class Trusted(Selector):
     def restricts(self) -> bool:
         return False
 
+    def named(self) -> Iterator[tuple[str, int, str]]:
+        yield from self.patterns()
+        yield from (("written_by", index, each) for index, each in enumerate(self.written_by or ()))
+
     @model_validator(mode="after")
     def _is_for_tools(self) -> Self:
         if self.resources or self.prompts:
@@ -195,6 +205,10 @@ class Destination(Asking):
     def _names_arguments(self) -> Self:
         if not (self.arguments or self.links_in):
             raise ValueError("needs `arguments:` or `links_in:`. To ask for any call, use `sensitive:`")
+        if self.resources:
+            raise MisplacedError(
+                ("resources",), "have no arguments. Use `sensitive:`, with a `when` on `tool`"
+            )
         if any("*" in value for value in self.allow):
             raise MisplacedError(("allow",), "holds whole values. Use allow_hosts or allow_email_domains")
         return self

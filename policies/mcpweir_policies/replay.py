@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.tokens.access_tokens import Caller
@@ -19,8 +19,15 @@ from mcpweir_policies.standalone import PolicyEngine
 class _Call(BaseModel):
     tool: str
     server: str | None = None
-    arguments: dict[str, Any] | None = Field(default_factory=dict)
+    arguments: dict[str, Any] | None = None
     result: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _arguments_are_not_misnamed(cls, call: Any) -> Any:
+        if isinstance(call, dict) and "arguments" not in call and call.keys() - cls.model_fields.keys():
+            raise ValueError("has unknown keys, and no `arguments`")
+        return call
 
 
 class _Trace(BaseModel):

@@ -16,7 +16,7 @@ from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.wire.messages import Json
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.definitions import Definition, named_entries
-from mcpweir_policies.engine import Policy, Verdict
+from mcpweir_policies.engine import INVALID_ARGUMENTS, Policy, Verdict
 from mcpweir_policies.ledger import Ledger
 from mcpweir_policies.patterns import Kind
 
@@ -88,7 +88,9 @@ class PolicyEngine:
         try:
             parsed = strict_json.loads(strict_json.dumps(dict(arguments or {})))
         except ValueError:
-            return target, Verdict(Decision("deny", (), "Invalid arguments: they are not strict JSON."), [{}])
+            return target, Verdict(
+                Decision("deny", (), f"{INVALID_ARGUMENTS}they are not strict JSON."), [{}]
+            )
         listed = self._tools.get(target.server.lower(), self._tools.get(ANY_SERVER))
         if listed is None or target.kind != "tools":
             return target, self.policy.judge(caller, target, parsed)

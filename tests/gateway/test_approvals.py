@@ -14,7 +14,8 @@ from tests.support.servers import eventually, serving
 POLICY = """
 version: 1
 rules:
-  - {id: staff, tools: ["*/*"], resources: ["*/*"], when: '"staff" in user.groups', effect: allow}
+  - {id: staff, tools: ["*/*"], resources: ["*/*"], effect: allow,
+     when: '"staff" in user.groups || client.id.startsWith("app-")'}
   - {id: confirm, tools: ["*/echo"], resources: ["*/*"], effect: ask, reason: It may change something.}
   - {id: large, tools: ["*/refund"], when: args.amount > 100, effect: ask, approvers: [group:finance]}
   - {id: huge, tools: ["*/refund"], when: args.amount > 5000, effect: ask, approvers: [group:board]}
@@ -132,6 +133,17 @@ def test_servers_round_cannot_be_replayed_as_a_second_call(connect, upstream):
     assert (retry(client, between)["isError"], len(upstream.received)) == (True, 2)
 
 
+@only("modern", "modern")
+def test_approval_carries_no_answers_and_a_further_round_needs_them(connect, upstream):
+    client = connect(FORM)
+    upstream.answer = result(resultType="input_required", inputRequests={"q": {"method": "roots/list"}})
+    asked = client.call("echo")
+    between = retry(client, asked | {"inputRequests": [*asked["inputRequests"], "q"]})
+    assert "inputResponses" not in upstream.calls[0]
+    again = retry(client, between | {"inputRequests": []})
+    assert (again["inputRequests"].keys(), len(upstream.received)) == (asked["inputRequests"].keys(), 1)
+
+
 def test_second_person_approves_on_the_page_and_the_identical_call_passes_once(weir, connect, upstream):
     client = connect(FORM)
     link = link_in(client.call("refund", lambda _: YES, amount=500, note="<b>"))
@@ -247,6 +259,9 @@ def test_approval_is_announced_survives_a_restart_and_ends_with_its_policy(deplo
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda _: client.call("refund", amount=777), range(8)))
         weir.change_policy(POLICY.replace("9000", "9001"))
-        assert link_in(client.call("refund", amount=888)) not in links
+        eventually(lambda: weir.command("approvals", "list", "--format", "json") == [])
+        with ThreadPoolExecutor(8) as pool:
+            (link,) = set(pool.map(lambda _: link_in(client.call("refund", amount=888)), range(8)))
+        assert link not in links
         assert [call["arguments"] for call in upstream.calls] == [{"amount": 777}]
         weir.stop()

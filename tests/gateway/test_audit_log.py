@@ -1,11 +1,11 @@
 import json
 import os
-import time
+import shutil
 
 import pytest
 
 from mcpweir_core.audit.reading import records
-from mcpweir_core.errors import UnavailableError
+from mcpweir_core.errors import OperatorError, UnavailableError
 from tests.gateway.conftest import POLICY
 from tests.support.deployment import PASSWORD
 from tests.support.raw_client import RawClient
@@ -120,6 +120,12 @@ def edit(path, change):
         (lambda files: edit(files[2], lambda lines: lines[:-1]), "records 33 to 33 are missing"),
         (lambda files: edit(files[2], lambda lines: [*lines[:-1], lines[-1][:50]]), "was changed"),
         (lambda files: edit(files[0], lambda lines: lines[:-1]), "are missing"),
+        (lambda files: shutil.copy(files[0], str(files[0]).replace("1.jsonl", "0.jsonl")), "does not belong"),
+        (lambda files: shutil.copy(files[0], files[0].with_name("1" + files[0].name[1:])), "renamed"),
+        (
+            lambda files: edit(files[0], lambda lines: [lines[0].replace(b'n":1', b'n":2'), *lines[1:]]),
+            ":1: was",
+        ),
         (lambda files: files[0].unlink(), "are missing"),
         (lambda files: files[2].unlink(), "are missing"),
         (lambda files: [file.unlink() for file in files], "records 1 to 33 are missing"),
@@ -130,10 +136,20 @@ def test_tampering_shows(weir, segments, tamper, problem):
     assert problem in json.dumps(weir.command("log", "verify", "--format", "json", exit_code=1)["problems"])
 
 
-def test_pruned_log_still_verifies(weir, segments):
-    os.utime(segments[0], (0, time.time() - 10 * 86400))
-    assert weir.command("log", "prune", "--older-than=7d") == "Deleted 1 files.\n"
-    assert weir.records("call")[0]["number"] == 11
+def test_pruned_log_still_verifies_although_its_writer_lives_on(weir, clock):
+    with weir.store() as store:
+        for number in range(3):
+            store.audit.record("call", number=number)
+            store.audit.sync()
+            clock.shift(3 * 86400)
+        os.utime(max(weir.folder.iterdir()), (0, 0))
+        assert weir.command("log", "prune", "--older-than=4d") == "Deleted 2 files.\n"
+        assert [record["number"] for record in weir.records("call")] == [2]
+        assert "are intact" in weir.command("log", "verify")
+        clock.shift(3 * 86400)
+        weir.command("log", "prune", "--older-than=4d")
+        store.audit.record("call", number=3)
     assert "are intact" in weir.command("log", "verify")
-    segments[1].unlink()
-    weir.command("log", "verify", exit_code=1)
+    min(weir.folder.iterdir()).unlink()
+    with pytest.raises(OperatorError, match="could hide"):
+        weir.command("log", "prune", "--older-than=4d")

@@ -11,7 +11,7 @@ POLICY = """
 version: 1
 rules: [{id: all, tools: ["*/*"], resources: ["*/*"], effect: allow}]
 flow:
-  untrusted: [{tools: [web/fetch], resources: ["web/*"]}]
+  untrusted: [{tools: [web/fetch], resources: ["web/*", "mail/inbox://new/*"]}]
   trusted: [{tools: [mail/contacts], fields: [email]}]
   destinations: [{id: recipients, tools: [mail/send], arguments: [to]}]
 """
@@ -52,6 +52,16 @@ def test_untrusted_read_on_one_server_guards_that_users_calls_on_another(weir, c
     assert [call.get("name") for call in upstream.calls] == ["send", None]
     assert RawClient(mail.url, mail.token, "legacy").call("send", to="eve@example.org")["isError"]
     assert RawClient(mail.url, weir.gateway_token("mail")).call("send", to="eve@example.org")["content"] == []
+
+
+def test_folder_does_not_bring_untrusted_files_along(clients, upstream):
+    files = [{"uri": uri, "text": "x"} for uri in ("inbox://new/1", "inbox://own/1")]
+    upstream.answer = result(contents=files)
+    reads = [
+        clients[1].request("resources/read", uri=uri)["result"]["contents"]
+        for uri in ("inbox://", "inbox://new/")
+    ]
+    assert reads == [files[1:], files]
 
 
 @pytest.mark.parametrize("way", ["structured", "text", "error", "tasks/get", "notification"])

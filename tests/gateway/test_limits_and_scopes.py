@@ -8,8 +8,8 @@ from tests.support.raw_client import RawClient, text_of
 POLICY = """
 version: 1
 rules:
-  - {id: all, tools: ["*/*"], effect: allow}
-  - {id: write, tools: ["*/wipe"], effect: require, scopes: [write]}
+  - {id: all, tools: ["*/*"], prompts: ["*/*"], effect: allow}
+  - {id: write, tools: ["*/wipe"], prompts: ["*/*"], effect: require, scopes: [write]}
   - {id: force, tools: ["*/wipe"], when: has(args.force), effect: require, scopes: [admin]}
   - {id: large, tools: ["*/refund"], when: args.amount > 50, effect: ask}
 limits:
@@ -34,7 +34,8 @@ def test_missing_scopes_are_all_named_in_one_challenge(weir, client, connect, up
     upstream.reset()
     response = client.post(client.body("tools/call", name="wipe", arguments={"force": True}))
     challenge = response.headers["www-authenticate"]
-    assert (response.status_code, upstream.received) == (403, [])
+    completion = client.post(client.body("completion/complete", ref={"type": "ref/prompt", "name": "plan"}))
+    assert (response.status_code, completion.status_code, upstream.received) == (403, 403, [])
     assert ('error="insufficient_scope"' in challenge, 'scope="admin read write"' in challenge) == (
         True,
         True,

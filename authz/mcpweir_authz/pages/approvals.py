@@ -100,12 +100,13 @@ class ApprovalPages:
 
     def _is_approver(self, approval: Approval, user: User) -> bool:
         server = self._fleet.servers.get(approval.target.server)
-        is_admitted = server is not None and server.permitted_scopes(user.groups, None) is not None
-        return bool(approval.needs or is_admitted) and self._approvals.may_decide(approval, _person(user))
+        scopes = server.permitted_scopes(user.groups, None) if server else None
+        person = _person(user, tuple(sorted(scopes or ())))
+        return (bool(approval.needs) or scopes is not None) and self._approvals.may_decide(approval, person)
 
 
-def _person(user: User) -> Caller:
-    return Caller(user.id, "person", user.name, tuple(user.groups))
+def _person(user: User, scopes: tuple[str, ...] = ()) -> Caller:
+    return Caller(user.id, "person", user.name, tuple(user.groups), scopes=scopes)
 
 
 def _title(approval: Approval) -> str:

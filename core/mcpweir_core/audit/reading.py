@@ -5,6 +5,7 @@ import heapq
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from sqlalchemy import Connection, Row, delete, select, update
 
 from mcpweir_core.audit import chain
 from mcpweir_core.audit.chain import Segment
+from mcpweir_core.durations import DAY
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.storage.schema import audit_heads
 
@@ -63,37 +65,54 @@ def verify(folder: Path, key: bytes, connection: Connection) -> Verification:
 
 def prune(folder: Path, before: float, connection: Connection) -> list[Path]:
     """Note that each chain starts later, and return the files to delete once that is committed."""
+    # A file is written for a day from its first record. That time is under the MAC, as a file's own is not.
+    latest_start = f"{datetime.fromtimestamp(max(0, before - DAY), UTC):%Y-%m-%dT%H:%M:%S}"
     unwanted = []
     for writer, segments in chain.segments_by_writer(folder).items():
-        old = next((at for at, each in enumerate(segments) if each.path.stat().st_mtime >= before), None)
-        unwanted += [segment.path for segment in segments[:old]]
+        kept = next((at for at, each in enumerate(segments) if _start_of(each) >= latest_start), None)
+        unwanted += [segment.path for segment in segments[:kept]]
         is_its_head = audit_heads.c.writer == writer
-        if old is None:
+        if kept is None:
             connection.execute(delete(audit_heads).where(is_its_head))
-        elif old:
-            first = segments[old].first_sequence
+        elif kept:
+            first = segments[kept].first_sequence
             connection.execute(update(audit_heads).where(is_its_head).values(first_sequence=first))
     return unwanted
+
+
+def _start_of(segment: Segment) -> str:
+    with _opened(segment.path) as lines:
+        return str((_record(next(lines, b"")) or {}).get("time", "9999"))
 
 
 def _verify_chain(
     writer: str, segments: list[Segment], head: Row[Any] | None, key: bytes, outcome: Verification
 ) -> str | None:
-    start = head.first_sequence if head else segments[0].first_sequence
+    sequence, mac = (head.first_sequence if head else segments[0].first_sequence) - 1, b""
     checkpoint = head.sequence if head else 0
-    sequence, mac = start - 1, b""
-    for segment in (each for each in segments if each.first_sequence >= start):
-        if segment.first_sequence != sequence + 1:
+    for segment in segments:
+        if segment.first_sequence <= sequence:
+            return f"{segment.path}: does not belong to its chain, or was left over by `log prune`."
+        if segment.first_sequence > sequence + 1:
             return f"{segment.path}: the records from {sequence + 1} on, before this file, are missing."
         with _opened(segment.path) as lines:
             for number, line in enumerate(lines, 1):
-                if number == 1 and (header := _record(line)):
-                    _check_version(segment.path, header)
-                    mac = mac or str(header.get("previous")).encode()  # what came before was pruned
-                following = chain.follow(key, mac, line)
-                if following is None and not line.endswith(b"\n") and sequence >= checkpoint:
+                if not line.endswith(b"\n") and sequence >= checkpoint:
                     outcome.skipped.append(f"{segment.path}:{number}: is unfinished.")
                     break
+                if number == 1:
+                    header = _record(line) or {}
+                    expected = {
+                        "version": chain.FORMAT_VERSION,
+                        "writer": writer,
+                        "seq": segment.first_sequence,
+                    }
+                    if any(header.get(name) != value for name, value in expected.items()):
+                        return f"{segment.path}:1: was changed or renamed, or is from a later release."
+                    mac = (
+                        mac or ascii(header.get("previous")).strip("'").encode()
+                    )  # what came before was pruned
+                following = chain.follow(key, mac, line)
                 if following is None:
                     return f"{segment.path}:{number}: was changed, added or moved, or follows a removed line."
                 sequence, mac = sequence + 1, following

@@ -85,10 +85,11 @@ class AuditLog:
                 for file in finished if current is None else [*finished, current]:
                     os.fsync(file)
             with self._database.transaction() as connection:
+                # If the row is gone, all that was synced before has been pruned.
                 head = {"sequence": sequence, "mac": mac}
                 connection.execute(
                     upsert(connection, audit_heads)
-                    .values(writer=self._writer, first_sequence=1, **head)
+                    .values(writer=self._writer, first_sequence=self._synced_sequence + 1, **head)
                     .on_conflict_do_update(index_elements=[audit_heads.c.writer], set_=head)
                 )
             self._synced_sequence = sequence

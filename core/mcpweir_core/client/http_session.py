@@ -98,7 +98,8 @@ class HttpSession(Channel):
             while not is_done and events and (resumed_at := events.last_id or resumed_at):
                 await asyncio.sleep(max(events.retry_milliseconds / 1000, _LEAST_PAUSE_SECONDS))
                 is_done = await send("GET", b"", **{"Last-Event-ID": resumed_at.decode("latin-1")})
-            call.fail(ServerError("ended its stream without an answer"))
+            if not is_done:
+                call.fail(ServerError("ended its stream without an answer"))
         except ServerError as failure:
             call.fail(failure)
 

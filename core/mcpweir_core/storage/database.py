@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, exc
+from sqlalchemy import URL, Connection, Table, create_engine, event, exc, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from mcpweir_core.errors import UnavailableError
@@ -185,3 +185,9 @@ def _configure_postgresql(connection: Any, _record: object) -> None:
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that offers `on_conflict_do_update` and `on_conflict_do_nothing`."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def take_turns(connection: Connection, name: str) -> None:
+    """Until this transaction ends, others that name the same wait. On SQLite they all do anyway."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(name))))

@@ -131,6 +131,7 @@ approvals = Table(
     Column("id", Text, primary_key=True),
     Column("call_hash", Text, nullable=False, index=True),
     Column("user_id", Text, nullable=False, index=True),
+    Column("policy_digest", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("needs", JSON, nullable=False),
     Column("sealed_summary", LargeBinary, nullable=False),

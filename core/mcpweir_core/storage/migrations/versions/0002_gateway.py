@@ -24,6 +24,7 @@ def upgrade() -> None:
         _required("id", sa.Text, primary_key=True),
         _required("call_hash", sa.Text, index=True),
         _required("user_id", sa.Text, index=True),
+        _required("policy_digest", sa.Text),
         _required("status", sa.Text),
         _required("needs", sa.JSON),
         _required("sealed_summary", sa.LargeBinary),
