@@ -14,8 +14,8 @@ from mcpweir_gateway.services import Services
 from mcpweir_gateway.upstream import Upstream
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.definitions import Definition
-from mcpweir_policies.engine import MAX_NAME_LENGTH
 from mcpweir_policies.patterns import Kind
+from mcpweir_policies.plans import MAX_NAME_LENGTH
 
 MAX_SUBSCRIPTIONS = 1000
 MAX_SUBSCRIPTION_TEXT = 64 * 1024
@@ -162,9 +162,11 @@ class Checkpoint:
 
 
 def _plain_params(request: RpcRequest) -> Json:
-    params = exact_keys(request.params, _PARAMS, "params")
+    params = request.params
     if not _PARAMS.issuperset(params):  # nothing has judged the others
-        params = {key: value for key, value in params.items() if key in _PARAMS}
+        params = {
+            key: value for key, value in exact_keys(params, _PARAMS, "params").items() if key in _PARAMS
+        }
     # Frameworks take orders from other plain keys. FastMCP's can pick another version of a tool.
     meta = {
         key: value

@@ -85,7 +85,7 @@ def exact_keys(value: Any, known: Collection[str], what: str) -> Json:
     """`value` as an object in which no key imitates a known one."""
     if not isinstance(value, dict):
         raise RpcError(messages.INVALID_PARAMS, f"'{what}' must be an object.")
-    if imitated := messages.imitated_key(value, known):
+    if known and (imitated := messages.imitated_key(value, known)):
         raise RpcError(messages.INVALID_PARAMS, f"A key in '{what}' differs from '{imitated}' only by case.")
     return value
 

@@ -1,5 +1,7 @@
 """`<issuer>/mcp/<name>`: HTTP in both eras, around the one gateway."""
 
+from collections.abc import Awaitable
+
 from mcpweir_core import asgi
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, Send
 from mcpweir_core.client.connection import Reply
@@ -30,8 +32,8 @@ class GatewayRoute:
         self._workers = workers
         self._standing: set[Interruptible] = set()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._guard.serve(self._handle, scope, receive, send)
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return self._guard.serve(self._handle, scope, receive, send)
 
     def end_standing_streams(self) -> None:
         """They would never end by themselves, and so hold up a shutdown."""

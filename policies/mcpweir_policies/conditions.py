@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from cel_expr_python import cel
@@ -70,6 +71,23 @@ class UndecidedError(Exception):
 
 def activate(variables: Mapping[str, Any]) -> Activation:
     return _ENVIRONMENT.Activation(variables)
+
+
+def is_false(source: str, activation: Activation) -> bool:
+    """For an expression made of conditions that have been checked. An error is not false."""
+    expression = _compiled(source)
+    try:
+        return expression is not None and expression.eval(activation).value() is False
+    except Exception:
+        return False
+
+
+@lru_cache(4096)
+def _compiled(source: str) -> Any:
+    try:
+        return _ENVIRONMENT.compile(source)
+    except RuntimeError:  # too long or too deep
+        return None
 
 
 class Expression:

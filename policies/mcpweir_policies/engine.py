@@ -17,20 +17,18 @@ from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.wire.messages import Json
 from mcpweir_core.yaml_file import YamlFile, nearest
 from mcpweir_policies.argument_reading import InvalidArgumentsError
-from mcpweir_policies.conditions import Activation, Amount, Condition, UndecidedError, activate
+from mcpweir_policies.conditions import Activation, UndecidedError, activate, is_false
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.patterns import PatternIndex, glob
+from mcpweir_policies.plans import Hurdle, Plan, Step, make_plan, names_of
 from mcpweir_policies.policy_file import Limit, PolicyFile, Rule, Selector
 from mcpweir_policies.tool_schema import ToolSchema
-from mcpweir_policies.uri_readings import aliases, readings
 
 log = logging.getLogger(__name__)
 
-MAX_NAME_LENGTH = 8192
 INVALID_ARGUMENTS = "Invalid arguments: "
 _CACHED_PLANS = 20_000
 _CACHED_NAME_LENGTH = 256
-_KNOWN_LATER = frozenset({"args", "now"})
 _ONE_CALL = Decimal(1)
 _NO_RULE = Decision("deny", (), "No rule allows this.")
 _UNDECIDED = "A rule could not be evaluated for this call. An argument may be missing or malformed."
@@ -46,30 +44,6 @@ class Verdict(NamedTuple):
     def stateful(self) -> set[int]:
         """Identifies the limits and the entries of data flow that apply."""
         return {id(limit) for limit, _ in self.charges} | set(map(id, self.flow))
-
-
-class Step(NamedTuple):
-    selector: Selector
-    role: str
-    open_condition: Condition | None  # None if the selector applies whatever the arguments and the time
-    formula: Amount | None
-
-
-class Hurdle(NamedTuple):
-    """One reading of a name. It needs a grant, or must just escape denial."""
-
-    variables: Json
-    steps: tuple[Step, ...]
-    needs_grant: bool
-
-
-class Plan(NamedTuple):
-    """What is left to decide once the caller and the name are known."""
-
-    hurdles: tuple[Hurdle, ...]
-    could_allow: bool
-    reads_arguments: bool
-    reads_clock: bool
 
 
 class _RefusalError(Exception):
@@ -143,12 +117,12 @@ class Policy:
     def outcomes(self, caller: Caller, target: Target, readings: list[Json]) -> list[tuple[Selector, str]]:
         """Each selector whose patterns fit, and whether it applies. `judge` stops at the first denial."""
         plan = self.plan(caller, target)
-        fitting = {id(each): each for name, _ in _names(target) for each in self._find(target, name)}
+        fitting = {id(each): each for name, _ in names_of(target) for each in self._find(target, name)}
         outcomes = dict.fromkeys(fitting, "does not apply")
         for hurdle in plan.hurdles:
             for step, arguments in itertools.product(hurdle.steps, readings):
                 try:
-                    if any(_applying(plan, hurdle._replace(steps=(step,)), arguments)):
+                    if any(_applying(plan, hurdle._replace(steps=(step,), screen=""), arguments)):
                         outcomes[id(step.selector)] = "applies"
                 except _RefusalError:
                     outcomes[id(step.selector)] = "cannot be evaluated"
@@ -159,18 +133,7 @@ class Policy:
         return self._cached_plan(caller, target) if is_short else self._new_plan(caller, target)
 
     def _new_plan(self, caller: Caller, target: Target) -> Plan:
-        hurdles, read, is_judged = [], set[str](), False
-        for name, needs_grant in _names(target):
-            # An added slash selects the rules for a folder, but their conditions must not see it.
-            variables = _variables(caller, target, name if needs_grant else name.rstrip("/"))
-            steps = tuple(_steps(self._find(target, name), variables))
-            for step in steps:
-                is_judged |= step.selector.reads_arguments
-                for expression in (step.open_condition, step.formula):
-                    read.update(expression.variables if expression else ())
-            hurdles.append(Hurdle({key: variables[key] for key in read - _KNOWN_LATER}, steps, needs_grant))
-        could_allow = bool(hurdles) and all(map(_is_passable, hurdles))
-        return Plan(tuple(hurdles), could_allow, is_judged or "args" in read, "now" in read)
+        return make_plan(caller, target, self._find)
 
     def _find(self, target: Target, name: str) -> list[Selector]:
         find = self._cached_find if len(name) <= _CACHED_NAME_LENGTH else self._index.find
@@ -182,52 +145,6 @@ def unknown_server(pattern: str, servers: Collection[str]) -> str | None:
     if any(map(glob(server, ignore_case=True).match, servers)):
         return None
     return f"no server behind the gateway is called '{server}'. {nearest(server, list(servers))}"
-
-
-def _names(target: Target) -> list[tuple[str, bool]]:
-    """Each reading of the name, and whether it needs a grant. A name that cannot be judged has none."""
-    if len(target.name) > MAX_NAME_LENGTH:
-        return []
-    names = readings(target.name) if target.kind == "resources" else {target.name}
-    if any("\0" in name for name in names):
-        return []
-    guesses = aliases(names) if target.kind == "resources" else set()
-    return [(name, name in names) for name in sorted(names | guesses)]
-
-
-def _variables(caller: Caller, target: Target, name: str) -> Json:
-    return {
-        "user": {"id": caller.id, "kind": caller.kind, "name": caller.name, "groups": list(caller.groups)},
-        "client": {"id": caller.client_id},
-        "scopes": list(caller.scopes),
-        "server": target.server,
-        "tool": name,
-        "hints": target.hints._asdict(),
-    }
-
-
-def _steps(selectors: list[Selector], variables: Json) -> Iterator[Step]:
-    """CEL's `&&` and `||` need no operand that cannot change their value, so many conditions settle here."""
-    activation: Activation | None = None
-    for selector in selectors:
-        when, role = selector.when, selector.role
-        formula = selector.sum if isinstance(selector, Limit) else None
-        try:
-            if when and when.variables and when.variables <= _KNOWN_LATER:
-                yield Step(selector, role, when, formula)
-            elif when is None or when.holds(activation := activation or activate(variables)):
-                yield Step(selector, role, None, formula)
-        except UndecidedError:  # it turns on `args` or `now`
-            yield Step(selector, role, when, formula)
-
-
-def _is_passable(hurdle: Hurdle) -> bool:
-    is_granted = not hurdle.needs_grant
-    for _, role, condition, _ in hurdle.steps:
-        if role == "deny" and condition is None:
-            return False
-        is_granted |= role == "allow"
-    return is_granted
 
 
 def _verdict(caller: Caller, plan: Plan, readings: list[Json]) -> Verdict:
@@ -256,7 +173,14 @@ def _verdict(caller: Caller, plan: Plan, readings: list[Json]) -> Verdict:
 
 def _applying(plan: Plan, hurdle: Hurdle, arguments: Json) -> Iterator[tuple[Step, Decimal]]:
     activation: Activation | None = None
-    for step in hurdle.steps:
+    steps = hurdle.steps
+    if hurdle.screen:
+        try:
+            if is_false(hurdle.screen, activation := _activation(plan, hurdle, arguments)):
+                steps = hurdle.unscreened
+        except UndecidedError:
+            activation = None  # the steps find out which rule it is for
+    for step in steps:
         selector, _, condition, formula = step
         try:
             if activation is None and (condition or formula):

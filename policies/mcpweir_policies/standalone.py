@@ -86,7 +86,9 @@ class PolicyEngine:
     ) -> tuple[Target, Verdict]:
         """The part of a decision that needs no memory, and the target with its hints."""
         try:
-            parsed = strict_json.loads(strict_json.dumps(dict(arguments or {})))
+            parsed = strict_json.loads(
+                strict_json.dumps(arguments if isinstance(arguments, dict) else dict(arguments or {}))
+            )
         except ValueError:
             return target, Verdict(
                 Decision("deny", (), f"{INVALID_ARGUMENTS}they are not strict JSON."), [{}]

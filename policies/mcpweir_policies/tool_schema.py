@@ -20,6 +20,7 @@ _UNUSABLE = "a rule reads them, but the tool's input schema is not usable"
 class ToolSchema:
     def __init__(self, schema: object) -> None:
         self._schema: Json = schema if isinstance(schema, dict) else {}
+        self._properties = _properties(self._schema)
         self._mirrored = list(_mirrored_properties(self._schema, ()))
         self._validator: jsonschema_rs.Validator | None = None
         with contextlib.suppress(ValueError, RecursionError):  # invalid, or it would have to be fetched
@@ -29,7 +30,8 @@ class ToolSchema:
                 )
 
     def validate(self, arguments: Json) -> None:
-        refuse_imitations(arguments, _properties(self._schema))
+        if not arguments.keys() <= self._properties.keys():
+            refuse_imitations(arguments, self._properties)
         if self._validator is None or self._validator.is_valid(arguments):
             return
         # An explanation holds an error for every branch of every alternative, which grows exponentially.

@@ -6,14 +6,12 @@ import logging
 import os
 import secrets
 import threading
-import time
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from mcpweir_core import strict_json
 from mcpweir_core.audit import chain
-from mcpweir_core.durations import DAY
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.database import Database, upsert
 from mcpweir_core.storage.schema import audit_heads
@@ -37,7 +35,7 @@ class AuditLog:
         self._file: int | None = None
         self._unsynced_files: list[int] = []
         self._size = 0
-        self._opened_at = 0.0
+        self._closes_at = datetime.now(UTC)
         self._sequence = self._synced_sequence = 0
         self._mac = b""
         self._is_failing = False
@@ -47,9 +45,10 @@ class AuditLog:
         """Hand a record to the operating system, or raise UnavailableError so that nothing goes unlogged."""
         with self._lock:
             try:
-                if self._file is None or self._size >= self._rotate_bytes or self._is_a_day_old():
-                    self._start_segment()
-                self._append(event, fields)
+                now = datetime.now(UTC)
+                if self._file is None or self._size >= self._rotate_bytes or now > self._closes_at:
+                    self._start_segment(now)
+                self._append(event, now, fields)
             except OSError as error:
                 if not self._is_failing:
                     log.error("Refusing requests until the audit log can be written: %s", error)
@@ -118,18 +117,15 @@ class AuditLog:
         for (event, address, subject), count in tallies.items():
             self.note(event, count=count, address=address or None, subject=subject or None)
 
-    def _is_a_day_old(self) -> bool:
-        return time.time() - self._opened_at > DAY  # so that pruning never meets a file in use
-
-    def _start_segment(self) -> None:
+    def _start_segment(self, now: datetime) -> None:
         self._leave_segment()
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = chain.segment_path(self.folder, self._writer, self._sequence + 1)
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self._size, self._opened_at = 0, time.time()
+        self._size, self._closes_at = 0, now + timedelta(days=1)  # so that pruning meets no file in use
         header = {"version": chain.FORMAT_VERSION, "writer": self._writer, "previous": self._mac.decode()}
         try:
-            self._append(chain.HEADER_EVENT, dict(header))
+            self._append(chain.HEADER_EVENT, now, dict(header))
         except OSError:
             os.close(self._file)
             self._file = None
@@ -141,8 +137,8 @@ class AuditLog:
             self._unsynced_files.append(self._file)
             self._file = None
 
-    def _append(self, event: str, fields: dict[str, object]) -> None:
-        record = {"seq": self._sequence + 1, "time": datetime.now(UTC), "event": event, **fields}
+    def _append(self, event: str, now: datetime, fields: dict[str, object]) -> None:
+        record = {"seq": self._sequence + 1, "time": now, "event": event, **fields}
         line, mac = chain.link(self.key, self._mac, strict_json.dumps(record))
         file = -1 if self._file is None else self._file
         if os.write(file, line) < len(line):

@@ -120,7 +120,7 @@ def as_request(message: Json) -> RpcRequest:
 
 def imitated_key(value: Mapping[str, Any], known: Collection[str]) -> str | None:
     """The known key that another key spells in a different case. Go's parser would take one for the other."""
-    strangers = value.keys() - known
+    strangers = [key for key in value if key not in known]
     if not strangers:
         return None
     folded = {key.casefold(): key for key in known}
