@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, inspect, select
 
 from mcpweir_core.errors import OperatorError
 
 _ADVISORY_LOCK = int.from_bytes(b"mcpweir")
+_SCRIPTS = Path(__file__).with_name("migrations")
 
 
 def migrate(connection: Connection) -> None:
@@ -19,13 +16,24 @@ def migrate(connection: Connection) -> None:
         connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # another process may be migrating
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1min'")
         connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-    current = MigrationContext.configure(connection).get_current_revision()
+    known = sorted(path.name[:4] for path in _SCRIPTS.glob("versions/*.py"))
+    current = None
+    if inspect(connection).has_table("alembic_version"):
+        current = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
     if current is not None and current not in known:
         raise OperatorError(
             f"The database has format {current!r}, which this release does not know. "
             "Upgrade mcpweir, or give it a database of its own."
         )
+    if current != known[-1]:
+        _upgrade(connection)
+
+
+def _upgrade(connection: Connection) -> None:
+    # Alembic is slow to load, and seldom needed.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
     command.upgrade(config, "head")
