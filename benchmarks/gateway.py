@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import uvloop
 
 from benchmarks import load, rules
 from benchmarks.deployment import Deployment, deployed
-from mcpweir.demo.processes import free_ports, running, wait_for_port
+from mcpweir.demo.processes import free_ports, python_module, running, wait_for_port
 
 CONNECTIONS = (1, 32, 256)
 WARM_UP_SECONDS = 3
@@ -77,6 +78,7 @@ async def other_paths(weir: Deployment) -> None:
         "From a 2025-11-25 client": through(weir, "shop", is_legacy=True),
         "To a stdio server": through(weir, "piped"),
         "With a token minted for the server": through(weir, "minted"),
+        "To a pinned server with 20 tools": through(weir, "pinned"),
         "With a budget, on SQLite": through(weir, "limited"),
         "With data flow, on SQLite": through(weir, "followed"),
         "With 100 kB each way": through(weir, "shop", padding=100_000),
@@ -93,12 +95,17 @@ def main() -> None:
     (pinned, load_core), (upstream_port, peer_port) = load.cores(), free_ports(2)
     url, beside_load = f"http://127.0.0.1:{upstream_port}/mcp", ["taskset", "--cpu-list", str(load_core)]
     plain = [*beside_load, sys.executable, str(HERE / "plain_server.py")]
-    servers: dict[str, object] = {name: {"upstream": url} for name in ("shop", "limited", "followed")}
+    servers: dict[str, object] = {
+        name: {"upstream": url} for name in ("shop", "limited", "followed", "pinned")
+    }
     servers |= {"piped": {"command": plain}, "minted": {"upstream": url, "mint_token": True}}
     policy = rules.policy(RULES, TOOLS) | {"limits": [LIMIT], "flow": FLOW}
     with deployed(pinned, servers=servers, policy=policy) as weir, contextlib.ExitStack() as stack:
         log = weir.config.with_name("others.log")
         wait_for_port(upstream_port, stack.enter_context(running([*plain, str(upstream_port)], log)), log)
+        subprocess.run(
+            python_module("mcpweir", "pin", "pinned", f"-c{weir.config}"), capture_output=True, check=True
+        )
         proxy = [*pinned, sys.executable, str(HERE / "fastmcp_proxy.py"), str(peer_port), url]
         wait_for_port(peer_port, peer := stack.enter_context(running(proxy, log)), log)
         os.sched_setaffinity(0, {load_core})

@@ -68,4 +68,5 @@ class Application:
 
     async def _readiness(self, _scope: Scope, _headers: Headers, _receive: Receive) -> Response:
         await self._authz.trust.catch_up()
+        self._store.audit.check()
         return json_response(200, {"status": "ready"})

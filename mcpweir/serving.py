@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import multiprocessing
 import signal
 import socket
 import tempfile
@@ -109,6 +110,8 @@ def _start_worker(config_path: Path, count: int, sockets: Path) -> Application:
     # With the defaults, a few hundred open requests make the collector walk every loaded module, often.
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS_PER_COLLECTION)
+    if supervisor := multiprocessing.parent_process():
+        _stop_when_readable(supervisor.sentinel)  # or a killed supervisor would leave its port taken
     # Uvicorn tells an application of a shutdown only once every request has ended.
     for number in (signal.SIGINT, signal.SIGTERM):
         _also_on_signal(number, application.begin_shutdown)
@@ -127,6 +130,15 @@ async def _listening_at(path: Path, application: Application) -> AsyncIterator[N
         yield
     finally:
         await server.shutdown()
+
+
+def _stop_when_readable(file: int) -> None:
+    def stop() -> None:
+        loop.remove_reader(file)
+        signal.raise_signal(signal.SIGTERM)
+
+    loop = asyncio.get_running_loop()
+    loop.add_reader(file, stop)
 
 
 def _also_on_signal(number: int, callback: Callable[[], None]) -> None:

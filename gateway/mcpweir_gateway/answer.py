@@ -1,6 +1,7 @@
 """The HTTP answer to one request: JSON, or an event stream once there is more than one thing to say."""
 
 import asyncio
+import contextlib
 
 from mcpweir_core import asgi
 from mcpweir_core.asgi import HeaderList, Message, Receive, Response, Send
@@ -9,6 +10,7 @@ from mcpweir_core.wire import messages, sse
 from mcpweir_core.wire.messages import Json
 
 _KEEP_ALIVE_SECONDS = 15
+_LAST_WORDS_SECONDS = 0.5
 _JSON_HEADERS = (asgi.JSON, asgi.NO_STORE)
 
 
@@ -40,6 +42,13 @@ class Answer:
             await Response(200, sse.HEADERS, sse.frame(data)).send_to(self._send)
         else:
             await Response(reply.status, _JSON_HEADERS, data).send_to(self._send, headers)
+
+    async def break_off(self, reply: Reply) -> None:
+        """End a stream at whichever point it is, without waiting for a client that does not read."""
+        with contextlib.suppress(TimeoutError, RuntimeError):  # the latter if it has just ended
+            async with asyncio.timeout(_LAST_WORDS_SECONDS):
+                body = b"\n\n" + sse.frame(messages.encode(reply.message))
+                await self._send({"type": "http.response.body", "body": body})
 
     async def end_stream(self) -> None:
         """Without a response."""

@@ -19,8 +19,7 @@ EVERY_CAPABILITY: Json = eras.with_tasks(
 )
 
 _FRESH_SECONDS = 10
-_WATCHFUL_SECONDS = 1
-_WATCHFUL_SHARE = 0.05  # of the time, at most, goes to listing a pinned server
+_RETRY_UNKNOWN_SECONDS = 1
 _LISTING_SECONDS = 30
 _MAX_PAGES = 200
 
@@ -31,20 +30,18 @@ class Catalog:
         self._kind = kind
         self._definitions: dict[str, Definition | None] = {}
         self._listed_at = float("-inf")
-        self._listing_took = 0.0
         self._changes_seen = 0
         self._listing: SharedCalls[None] = SharedCalls()
 
-    async def find(self, name: str, *, is_pinned: bool) -> Definition | None:
-        if is_pinned:
-            fresh_for = min(_WATCHFUL_SECONDS, self._listing_took / _WATCHFUL_SHARE)
-        else:
-            fresh_for = _FRESH_SECONDS if name in self._definitions else _WATCHFUL_SECONDS
-        if (
-            time.monotonic() - self._listed_at > fresh_for
-            or self._changes_seen != self._connection.list_changes
-        ):
+    async def find(self, name: str, fresh_for: float | None) -> Definition | None:
+        """From a listing that began at most `fresh_for` seconds before this call."""
+        if fresh_for is None:
+            fresh_for = _FRESH_SECONDS if name in self._definitions else _RETRY_UNKNOWN_SECONDS
+        earliest = time.monotonic() - fresh_for
+        if self._listed_at < earliest or self._changes_seen != self._connection.list_changes:
             await self._listing.run("", self._refresh)
+            if self._listed_at < earliest:  # that one was under way already
+                await self._listing.run("", self._refresh)
         return self._definitions.get(name)
 
     def notice(self, shown: list[Json]) -> None:
@@ -60,8 +57,7 @@ class Catalog:
             first = definitions.setdefault(listed["name"], Definition(listed))
             if first and first.listed != listed:
                 definitions[listed["name"]] = None
-        self._definitions, self._changes_seen, self._listed_at = definitions, changes, time.monotonic()
-        self._listing_took = self._listed_at - started_at
+        self._definitions, self._changes_seen, self._listed_at = definitions, changes, started_at
 
 
 async def list_all(connection: Connection, kind: str) -> list[Json]:

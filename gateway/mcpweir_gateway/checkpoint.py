@@ -107,12 +107,13 @@ class Checkpoint:
     async def _definition(
         self, client: Client, request: RpcRequest, kind: Kind, name: str, *, is_pinned: bool
     ) -> Definition | None:
+        fresh_for = self._upstream.pins_fresh_for if is_pinned else None
         link = await self._upstream.link(client, request.capabilities)
         try:
-            return await link.catalogs[kind].find(name, is_pinned=is_pinned)
+            return await link.catalogs[kind].find(name, fresh_for)
         except SessionLostError:
             link = await self._upstream.link(client, request.capabilities)
-            return await link.catalogs[kind].find(name, is_pinned=is_pinned)
+            return await link.catalogs[kind].find(name, fresh_for)
 
     async def _complete(self, client: Client, request: RpcRequest) -> None:
         params = request.params
@@ -154,11 +155,11 @@ class Checkpoint:
         """Those that are the caller's own, and whose tool they may still use."""
         if not eras.has_tasks(request.capabilities):
             raise eras.tasks_required()
-        tasks, scope = {}, self._upstream.task_scope
+        tasks, scope = {}, await self._upstream.task_scope(client, request.capabilities)
         for task_id in task_ids:
             if opened := seals.open_task_id(self._store, client, scope, task_id):
                 tasks[opened[1]] = (await self._call(client, request, "tools", opened[0], {})).target
-        return tasks if scope == self._upstream.task_scope else {}
+        return tasks if scope == await self._upstream.task_scope(client, request.capabilities) else {}
 
 
 def _plain_params(request: RpcRequest) -> Json:

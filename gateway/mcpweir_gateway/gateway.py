@@ -35,7 +35,13 @@ class Gateway:
             # Yielding makes concurrent requests take each step together, while the CPU has its code cached.
             await asyncio.sleep(0)
             credential = self.upstream.credential_for(client.caller)
-            route = Route(pass_on, passage.headers, client.identity, credential, client.tag_for(request.id))
+            route = Route(
+                pass_on,
+                passage.headers,
+                client.session or client.identity,
+                credential,
+                client.tag_for(request.id),
+            )
             reply = await self.upstream.request(client, passage.request, route)
             if (
                 reply.was_streamed and client.session

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mcpweir_core.client.connection import Connection, ServerError
 from mcpweir_core.concurrency import SharedCalls, Tasks
+from mcpweir_core.encoding import new_id
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_gateway.catalog import Catalog
 
@@ -26,6 +27,7 @@ class Link:
     catalogs: dict[str, Catalog]
 
     def __init__(self, caller: Caller) -> None:
+        self.id = new_id()
         self.caller = caller  # the latest, for whom a token is minted
         self.used_at = time.monotonic()
 
@@ -80,7 +82,11 @@ class Links:
         if failure := self._failures.get(key):
             raise failure.with_traceback(None)
         self.drop(key)
-        evicted = self._make_room(key)
+        if (evicted := self._make_room(key)) is None:
+            await asyncio.sleep(_EVICTABLE_AFTER_SECONDS)  # an idle one may have been used just now
+            if (evicted := self._make_room(key)) is None:
+                limit = f"{self._limit} processes or sessions, or {_MAX_PER_USER} for one user"
+                raise ServerError(f"is at its limit of {limit}, and all are in use", 503)
         self._opening.add(key)
         try:
             # Two processes must never share one user's files, nor exceed the limit for a moment.
@@ -102,7 +108,7 @@ class Links:
         self._open[key] = link
         return link
 
-    def _make_room(self, wanted: Key) -> list[Key]:
+    def _make_room(self, wanted: Key) -> list[Key] | None:
         keys = [*self._open, *self._opening]
         own = [key for key in keys if key.user == wanted.user]
         rivals, limit = (own, _MAX_PER_USER) if len(own) >= _MAX_PER_USER else (keys, self._limit)
@@ -115,6 +121,6 @@ class Links:
             and (not link.connection.is_open or link.is_idle_for(_EVICTABLE_AFTER_SECONDS))
         ]
         if not spare:
-            raise ServerError(f"is at its limit of {limit} processes or sessions, and all are in use", 503)
+            return None
         self.drop(evicted := min(spare)[2])
         return [evicted]

@@ -53,11 +53,12 @@ class Outbound:
         if method.startswith("notifications/tasks"):
             if (target := passage.tasks.get(str(params.get("taskId")))) is None:
                 return None
-            await self._task(client, target, params, params["taskId"])
+            await self._task(client, passage, target, params, params["taskId"])
         elif method == eras.ACKNOWLEDGED and "taskIds" in (honoured := member(params, "notifications")):
             agreed = honoured["taskIds"] if isinstance(honoured["taskIds"], list) else []
+            scope = await self._upstream.task_scope(client, passage.request.capabilities)
             honoured["taskIds"] = [
-                seals.task_id_for(self._store, client, self._upstream.task_scope, target.name, own_id)
+                seals.task_id_for(self._store, client, scope, target.name, own_id)
                 for own_id, target in passage.tasks.items()
                 if own_id in agreed
             ]
@@ -74,14 +75,14 @@ class Outbound:
         if call and result_type == "input_required":
             self._wrap_state(passage, call, result)
         elif call and result_type == "task" and request.method == "tools/call":
-            await self._task(client, call.target, result, result.get("taskId"))
+            await self._task(client, passage, call.target, result, result.get("taskId"))
         elif call and request.method == "tools/call":
             if passage.sources:
                 await self._learn(passage, call, result)
             return reply
         elif request.method == "tasks/get":
             ((own_id, target),) = passage.tasks.items()
-            await self._task(client, target, result, own_id)
+            await self._task(client, passage, target, result, own_id)
         await self._narrow(client, passage, result)
         return reply._replace(raw=None)
 
@@ -106,13 +107,12 @@ class Outbound:
                     ledger.observe, call.client.caller, call.target, sources, _structured(result)
                 )
 
-    async def _task(self, client: Client, target: Target, task: Json, own_id: Any) -> None:
+    async def _task(self, client: Client, passage: Passage, target: Target, task: Json, own_id: Any) -> None:
         """A result that comes through a task is handled like that of the call itself."""
         if not isinstance(own_id, str):
             raise ServerError("made a task without an id")
-        task["taskId"] = seals.task_id_for(
-            self._store, client, self._upstream.task_scope, target.name, own_id
-        )
+        scope = await self._upstream.task_scope(client, passage.request.capabilities)
+        task["taskId"] = seals.task_id_for(self._store, client, scope, target.name, own_id)
         for ledger in self._in_force.ledgers(self._store) if task.get("status") != "working" else ():
             if sources := ledger.sources_of_task(client.caller, target):
                 result = _structured(member(task, "result"))

@@ -1,5 +1,6 @@
 """`<issuer>/mcp/<name>`: HTTP in both eras, around the one gateway."""
 
+import asyncio
 from collections.abc import Awaitable
 
 from mcpweir_core import asgi
@@ -19,6 +20,7 @@ from mcpweir_gateway.legacy.endpoint import LegacyEndpoint
 from mcpweir_gateway.refusals import MissingScopeError, unavailable
 from mcpweir_gateway.workers import Home, Workers
 
+_CUT_OFF = "The call was cut off, since its token has ended or the gateway is stopping."
 _WRONG_METHOD = Response(405, [(b"allow", b"POST")])
 
 
@@ -73,6 +75,13 @@ class GatewayRoute:
                 self._standing.discard(work)
             if work.was_interrupted and answer.is_stream:
                 await answer.end_stream()
+        except asyncio.CancelledError:
+            # Its token was revoked. Several SDKs would wait for ever on a stream that just ends.
+            if answer.is_stream and "id" in message and message.get("method") != "subscriptions/listen":
+                await answer.break_off(
+                    _failure(RpcError(messages.INTERNAL_ERROR, _CUT_OFF), message, is_legacy)
+                )
+            raise
         except UnavailableError:
             await answer.finish(_failure(unavailable(), message, is_legacy))
         except RpcError as error:

@@ -13,7 +13,7 @@ from mcpweir_core.yaml_file import Section
 
 HTTP_KEYS = ("headers", "mint_token")
 STDIO_KEYS = ("env", "shared", "max_processes")
-GATEWAY_KEYS = ("timeout", "idle_timeout", "era")
+GATEWAY_KEYS = ("timeout", "idle_timeout", "era", "recheck_pins_after")
 
 _OUR_HEADERS = re.compile(
     r"mcp-.*|content-.*|accept|accept-encoding|transfer-encoding|connection", re.IGNORECASE
@@ -59,6 +59,7 @@ class UpstreamSettings(Section):
     max_processes: Annotated[int, Field(ge=1)] = 50
     timeout: Annotated[Seconds, Field(gt=0)] = 5 * MINUTE
     idle_timeout: Annotated[Seconds, Field(gt=0)] = 30 * MINUTE
+    recheck_pins_after: Seconds = 0
     era: Literal["auto"] | Era = "auto"
 
     @property

@@ -1,12 +1,15 @@
 """A server that runs as a child process: one for each user, or one for all."""
 
+import asyncio
+import contextlib
+import fcntl
 from pathlib import Path
 
 from mcpweir_core.client import handshake
 from mcpweir_core.client.connection import Connection, Reply, Route, ServerError
 from mcpweir_core.client.legacy_server import LegacyServer
 from mcpweir_core.client.stdio import Program
-from mcpweir_core.encoding import digest, new_id
+from mcpweir_core.encoding import digest
 from mcpweir_core.wire.eras import Era
 from mcpweir_core.wire.messages import META_CAPABILITIES, Json, RpcRequest, member, without
 from mcpweir_gateway.catalog import EVERY_CAPABILITY
@@ -14,6 +17,8 @@ from mcpweir_gateway.client import Client
 from mcpweir_gateway.links import Key, Link
 from mcpweir_gateway.settings import UpstreamSettings
 from mcpweir_gateway.upstream import Upstream
+
+_LOCK_ATTEMPTS = 50
 
 
 class StdioUpstream(Upstream):
@@ -57,15 +62,18 @@ class StdioUpstream(Upstream):
         )
         if settings.era != "auto":
             order = [settings.era]
-        if settings.shared:  # the new process may give another user a task id that the old one gave out
-            self.task_scope = f"{self.name} {new_id()}"
         # A shared process could not say whom its questions are for.
         capabilities = (
             without(EVERY_CAPABILITY, "elicitation", "sampling") if settings.shared else EVERY_CAPABILITY
         )
-        connection = await handshake.start_process(
-            self._program(user), settings.timeout, order, capabilities, is_shared=settings.shared
-        )
+        program = self._program(user)
+        # The process inherits the lock, so one that outlives a killed gateway gets no rival for its files.
+        with program.stderr_path.with_name("owner").open() as lock:
+            await _wait_for_lock(lock.fileno())
+            program = program._replace(inherited_files=[lock.fileno()])
+            connection = await handshake.start_process(
+                program, settings.timeout, order, capabilities, is_shared=settings.shared
+            )
         if order[0] == "modern" and isinstance(connection, LegacyServer):
             self._is_only_legacy = True  # which spares the next process the probe
         return connection
@@ -90,3 +98,11 @@ class StdioUpstream(Upstream):
             self._working_folder,
             folder / "stderr.log",
         )
+
+
+async def _wait_for_lock(file: int) -> None:
+    for _ in range(_LOCK_ATTEMPTS):
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        await asyncio.sleep(0.1)
+    raise ServerError("has an earlier process for this user, which is still running", 503)

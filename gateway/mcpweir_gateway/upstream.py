@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 
 from mcpweir_core.client.connection import Reply, Route, SessionLostError
+from mcpweir_core.client.stateless_http import StatelessHttp
 from mcpweir_core.concurrency import in_background
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.wire.messages import Json, RpcRequest
@@ -17,8 +18,8 @@ from mcpweir_gateway.settings import UpstreamSettings
 class Upstream(abc.ABC):
     def __init__(self, name: str, settings: UpstreamSettings, limit: int) -> None:
         self.name = name
-        self.task_scope = name  # within which a task id of the server means one task
         self._settings = settings
+        self.pins_fresh_for = settings.recheck_pins_after
         self._links = Links(limit, settings.idle_timeout)
 
     @abc.abstractmethod
@@ -31,6 +32,11 @@ class Upstream(abc.ABC):
     @abc.abstractmethod
     def _lasting_key(self, client: Client) -> Key:
         """Of the link that serves an older client's session."""
+
+    async def task_scope(self, client: Client, capabilities: Json) -> str:
+        """A new process or session may give out the task ids of its predecessor again."""
+        link = await self.link(client, capabilities)
+        return self.name if isinstance(link.connection, StatelessHttp) else f"{self.name} {link.id}"
 
     def abandon(self, client: Client, tag: str) -> None:
         if link := self._links.find(self._lasting_key(client), client.caller):

@@ -13,6 +13,7 @@ from mcpweir_core.storage.schema import approvals
 from mcpweir_core.storage.store import Store
 from mcpweir_core.text import visible
 from mcpweir_core.tokens.access_tokens import Caller
+from mcpweir_core.urls import canonical_resource
 from mcpweir_core.wire.messages import Json
 from mcpweir_policies.decisions import Decision, Hints, Target
 
@@ -81,6 +82,9 @@ class Approvals:
                 call_hash=call_hash,
                 policy_digest=policy_digest,
                 user_id=caller.id,
+                client_id=caller.client_id,
+                grant_id=caller.claims.get("grant_id", ""),
+                resource=canonical_resource(caller.claims["aud"]),
                 status="waiting",
                 needs=decision.approvers,
                 sealed_summary=self._seal(summary, f"approval {approval_id}"),

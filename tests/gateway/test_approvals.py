@@ -6,7 +6,7 @@ import pytest
 
 from mcpweir.demo.browser import Browser, Page
 from tests.gateway.conftest import only
-from tests.support.deployment import PASSWORD
+from tests.support.deployment import PASSWORD, claims_of
 from tests.support.raw_client import FORM, LINK, RawClient, text_of
 from tests.support.recording import Events, recording, result
 from tests.support.servers import eventually, serving
@@ -220,6 +220,16 @@ def test_operator_sees_exact_arguments_and_decides(weir, client, upstream):
         True,
         [],
     )
+
+
+@only("modern", "modern")
+@pytest.mark.parametrize(
+    ("option", "claim"), [("--grant", "grant_id"), ("--client", "client_id"), ("--server", "aud")]
+)
+def test_revocation_ends_an_unused_approval(weir, client, connect, upstream, option, claim):
+    decide(weir.colleague, link_in(client.call("refund", amount=500)))
+    weir.command("revoke", option, claims_of(client.token)[claim])
+    assert (connect().call("refund", amount=500)["isError"], upstream.received) == (True, [])
 
 
 @only("modern", "modern")

@@ -82,6 +82,19 @@ def test_call_that_cannot_be_logged_is_refused_and_the_chain_goes_on(weir, upstr
     assert "are intact" in weir.command("log", "verify")
 
 
+def test_no_call_runs_once_the_folder_is_gone(weir, upstream):
+    client = RawClient(f"{weir.url}/mcp/shop", weir.start().gateway_token("shop", groups=["staff"]))
+    shutil.rmtree(weir.folder)
+    weir.folder.write_text("a file")
+    assert (client.call("echo")["code"], weir.http.get("/readyz").status_code, upstream.received) == (
+        -32603,
+        503,
+        [],
+    )
+    weir.folder.unlink()
+    assert (weir.http.get("/readyz").status_code, client.call("echo")["content"]) == (200, [])
+
+
 def test_folder_that_cannot_be_written_is_noticed_at_once(weir):
     weir.folder.write_text("a file")
     with weir.store() as store, pytest.raises(UnavailableError, match="audit log cannot be written"):

@@ -29,6 +29,7 @@ def weir(deploy_for_module):
         "capped": server(max_processes=1, idle_timeout="2s"),
         "exit": server("exit"),
         "silent": server("silent"),
+        "modern": server("modern"),
         "absent": {"command": ["./no-such-program"]},
     }
     weir = deploy_for_module(servers=servers).start()
@@ -103,15 +104,38 @@ def test_processes_are_capped_and_idle_ones_end(weir):
     with first.stream(first.body("tools/call", name="hang", _meta={"progressToken": 1})) as messages:
         next(messages)
         assert "limit of 1 processes" in second.call("about")["message"]
-    successor = eventually(lambda: second.call("about").get("structuredContent"))["pid"]
+    successor = about(second)["pid"]
     assert not is_running(pid)
     eventually(lambda: not is_running(successor))
 
 
-@pytest.mark.parametrize("name", ["exit", "silent"])
+@pytest.mark.parametrize("name", ["exit", "silent", "modern"])
 def test_server_that_dislikes_the_probe_still_works(weir, name, monkeypatch):
     monkeypatch.setattr("mcpweir_core.client.handshake._PROBE_SECONDS", 0.1)
-    assert about(weir.connect(name))["pid"]
+    assert about(weir.connect(name, "legacy" if name == "modern" else "modern"))["pid"]
+
+
+def test_question_goes_to_nobody_while_two_sessions_could_be_meant(weir):
+    asker = weir.connect("own", "legacy", FORM)
+    other = RawClient(asker.url, asker.token, "legacy", FORM)
+    with other.stream(call := other.body("tools/call", name="hang", _meta={"progressToken": 1})) as messages:
+        next(messages)
+        assert asker.call("report", lambda _: {"from": "the asker"})["structuredContent"]["code"] == -32601
+        other.post(
+            {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": call["id"]}}
+        )
+        assert list(messages) == []
+
+
+def test_killed_supervisor_leaves_no_worker_and_no_process(deploy):
+    weir = deploy(servers={"own": server(timeout="1s")}).start_process("--workers=2")
+    client = RawClient(f"{weir.url}/mcp/own", weir.gateway_token("own"))
+    pid = about(client)["pid"]
+    client.call("sleep", seconds=20)
+    weir.process.kill()
+    eventually(lambda: not is_running(pid), seconds=15)
+    weir.start_process()
+    assert about(client)["pid"] != pid
 
 
 def test_missing_program_gives_a_clear_error(weir):

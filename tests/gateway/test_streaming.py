@@ -105,7 +105,7 @@ def test_open_streams_end_when_their_token_is_revoked(weir, connect, upstream):
     with client.stream(call_of(client)) as messages:
         next(messages)
         weir.command("revoke", "--client", claims_of(client.token)["client_id"])
-        assert list(messages) == []
+        assert ["cut off" in message["error"]["message"] for message in messages] == [True]
     assert events.closed.wait(10)
 
 

@@ -3,9 +3,13 @@
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
-TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("about", "crash", "hang", "report")]
+TOOLS = [
+    {"name": name, "inputSchema": {"type": "object"}}
+    for name in ("about", "crash", "hang", "sleep", "report")
+]
 TOOLS[-1]["execution"] = {"taskSupport": "required"}
 CAPABILITIES = {"tools": {}, "tasks": {"requests": {"tools": {"call": {}}}}}
 
@@ -19,7 +23,10 @@ def main(manner):
     task, client, waiting = {"taskId": "1", "status": "input_required", "ttl": None}, None, None
     for message in map(json.loads, sys.stdin):
         method, params, number = message.get("method"), message.get("params", {}), message.get("id")
-        if method == "initialize":
+        if manner == "modern" and method in ("initialize", "server/discover"):
+            if method != "initialize":
+                send(id=number, result={"supportedVersions": ["2026-07-28"], "capabilities": {}})
+        elif method == "initialize":
             client = params["capabilities"]
             send(
                 id=number,
@@ -35,6 +42,8 @@ def main(manner):
                 "folder": str(Path.cwd()),
             }
             send(id=number, result={"content": [], "structuredContent": about})
+        elif params.get("name") == "sleep":
+            time.sleep(params["arguments"]["seconds"])
         elif params.get("name") == "crash":
             sys.exit("secret last words")
         elif params.get("name") == "hang":
@@ -50,10 +59,11 @@ def main(manner):
             waiting = number
             send(id="q", method="elicitation/create", params={"message": "Which?", "requestedSchema": {}})
         elif number == "q" and waiting:
-            task |= {"status": "completed", "answer": message["result"]}
+            task |= {"status": "completed", "answer": message.get("result") or message["error"]}
+            send(id=waiting, result={"content": [], "structuredContent": task["answer"]})
         elif number is not None and manner == "exit":
             sys.exit(1)
-        elif number is not None and manner == "refuse":
+        elif manner == "refuse":  # also notifications, as hand-made servers do
             send(id=number, error={"code": -32601, "message": "Method not found"})
 
 

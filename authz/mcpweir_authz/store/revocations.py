@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from mcpweir_authz.settings import CLOCK_SLACK, TOKEN_HORIZON
 from mcpweir_authz.store import head
-from mcpweir_core.storage.schema import grants, revocations, sessions
+from mcpweir_core.storage.schema import approvals, grants, revocations, sessions
 from mcpweir_core.tokens.trust import Revocation, Target, handle_of
 
 log = logging.getLogger(__name__)
@@ -17,6 +17,12 @@ _GRANT_COLUMNS = {
     "user": grants.c.user_id,
     "client": grants.c.client_id,
     "server": grants.c.resource,
+}
+_APPROVAL_COLUMNS = {
+    "grant": approvals.c.grant_id,
+    "user": approvals.c.user_id,
+    "client": approvals.c.client_id,
+    "server": approvals.c.resource,
 }
 
 
@@ -33,10 +39,12 @@ def revoke(connection: Connection, target: Target, identifier: str, token_expiry
     )
     if target == "issuer":
         connection.execute(delete(sessions))
+        connection.execute(delete(approvals))
         return connection.execute(delete(grants)).rowcount
     if target == "user":
         connection.execute(delete(sessions).where(sessions.c.user_id == identifier))
     if target in _GRANT_COLUMNS:
+        connection.execute(delete(approvals).where(_APPROVAL_COLUMNS[target] == identifier))
         return connection.execute(delete(grants).where(_GRANT_COLUMNS[target] == identifier)).rowcount
     return 0
 

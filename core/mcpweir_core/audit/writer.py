@@ -34,6 +34,7 @@ class AuditLog:
         self._syncing = threading.Lock()
         self._file: int | None = None
         self._unsynced_files: list[int] = []
+        self._path = ""
         self._size = 0
         self._closes_at = datetime.now(UTC)
         self._sequence = self._synced_sequence = 0
@@ -46,7 +47,7 @@ class AuditLog:
         with self._lock:
             try:
                 now = datetime.now(UTC)
-                if self._file is None or self._size >= self._rotate_bytes or now > self._closes_at:
+                if self._size >= self._rotate_bytes or now > self._closes_at or not self._is_in_place():
                     self._start_segment(now)
                 self._append(event, now, fields)
             except OSError as error:
@@ -55,6 +56,11 @@ class AuditLog:
                 self._is_failing = True
                 raise UnavailableError(f"The audit log cannot be written: {error}.") from None
             self._is_failing = False
+
+    def check(self) -> None:
+        """Raise UnavailableError while records cannot be written."""
+        if self._is_failing:
+            self.record("log.resumed")
 
     def note(self, event: str, **fields: object) -> None:
         """For what must happen even when the disk is full, such as a revocation."""
@@ -72,8 +78,6 @@ class AuditLog:
         """Flush to disk, then note the chain's head in the database, where a truncation would show."""
         with self._syncing:
             with self._lock:
-                if self._file is not None and os.fstat(self._file).st_nlink == 0:
-                    self._leave_segment()  # somebody deleted it, so further records would be lost
                 finished, self._unsynced_files = self._unsynced_files, []
                 current, sequence, mac = self._file, self._sequence, self._mac.decode()
             with contextlib.ExitStack() as stack:
@@ -117,11 +121,16 @@ class AuditLog:
         for (event, address, subject), count in tallies.items():
             self.note(event, count=count, address=address or None, subject=subject or None)
 
+    def _is_in_place(self) -> bool:
+        """What is written to a file that somebody has deleted is lost."""
+        return self._file is not None and os.access(self._path, os.F_OK)
+
     def _start_segment(self, now: datetime) -> None:
         self._leave_segment()
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = chain.segment_path(self.folder, self._writer, self._sequence + 1)
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._path = str(path)
         self._size, self._closes_at = 0, now + timedelta(days=1)  # so that pruning meets no file in use
         header = {"version": chain.FORMAT_VERSION, "writer": self._writer, "previous": self._mac.decode()}
         try:

@@ -166,9 +166,7 @@ class Channel(abc.ABC):
         """`carrier` is the call on whose own stream the message came."""
         method, params = message.get("method"), member(message, "params")
         if method is None:
-            # An error without an id can be placed only if there is one request that it could be for.
-            is_plain = "id" not in message and len(self._calls) == 1
-            if call := next(iter(self._calls.values())) if is_plain else self._calls.get(message.get("id")):
+            if call := self._calls.get(message.get("id")):
                 call.is_answered = True
                 call.put(message, size)
             return
@@ -199,8 +197,9 @@ class Channel(abc.ABC):
         calls = [
             call for call in self._calls.values() if call.method in _INTERACTIVE and not call.is_answered
         ]
-        calls = [call for call in calls if not call.is_held] or calls
-        return calls[-1] if len({call.route.origin for call in calls}) == 1 and not self.is_shared else None
+        if self.is_shared or len({call.route.origin for call in calls}) != 1:
+            return None
+        return ([call for call in calls if not call.is_held] or calls)[-1]
 
     def _fail(self, failure: ServerError) -> None:
         self._failure = self._failure or failure

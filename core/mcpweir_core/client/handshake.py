@@ -67,38 +67,46 @@ async def start_process(
     channel = await StdioChannel.start(program, timeout, is_shared=is_shared)
     async with _closed_on_error(channel):
         try:
-            if eras_to_try[0] == "legacy":
-                return await _initialized(channel, await _initialize(channel, capabilities))
-            return await _probe(channel, capabilities) if "legacy" in eras_to_try else channel
-        except ServerError as error:
-            if len(eras_to_try) == 1 or (channel.is_open and not isinstance(error, OtherEraError)):
+            if len(eras_to_try) > 1:
+                return await _greet_in_turn(channel, eras_to_try, capabilities)
+            return (
+                await _initialized(channel, await _initialize(channel, capabilities))
+                if "legacy" in eras_to_try
+                else channel
+            )
+        except ServerError:
+            if len(eras_to_try) == 1 or channel.is_open:
                 raise
-    # Anew, since a server may exit at a greeting of the other era, or stay in the first that it has heard.
+    # Some servers exit at a greeting of the other era.
     await channel.close()
     return await start_process(program, timeout, eras_to_try[1:], capabilities, is_shared=is_shared)
 
 
-async def _probe(channel: StdioChannel, capabilities: Json) -> Connection:
-    """Silence may mean an older server or a slow start, so after a while both greetings are out at once."""
+async def _greet_in_turn(channel: StdioChannel, order: Sequence[Era], capabilities: Json) -> Connection:
+    """Silence may mean the other era or a slow start, so after a while both greetings are out at once."""
 
-    async def greet() -> Json | None:
-        await asyncio.wait([probe], timeout=_PROBE_SECONDS)
-        with contextlib.suppress(OtherEraError):
-            return None if probe.done() and probe.result() else await _initialize(channel, capabilities)
-        return None
+    async def greet(era: Era) -> Connection | ServerError | None:
+        try:
+            if era == "modern":
+                return channel if await speaks_modern(channel) else None
+            return await _initialized(channel, await _initialize(channel, capabilities))
+        except ServerError as error:
+            return None if isinstance(error, OtherEraError) else error
 
-    tasks = Tasks()
-    probe = tasks.start(speaks_modern(channel))
+    tasks, waiting = Tasks(), list(order)
+    pending: set[asyncio.Task[Connection | ServerError | None]] = set()
     try:
-        greeting = await greet()
-        if greeting:
-            return await _initialized(channel, greeting)
-        await probe
-        return channel
+        while waiting or pending:
+            pending |= {tasks.start(greet(waiting.pop(0)))} if waiting else set()
+            patience = _PROBE_SECONDS if waiting else None
+            done, pending = await asyncio.wait(pending, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            for outcome in filter(None, (task.result() for task in done)):
+                if isinstance(outcome, ServerError):
+                    raise outcome
+                return outcome
+        return channel  # it has refused both, as a modern server without `server/discover` would
     finally:
         await tasks.finish()
-        if not probe.cancelled():
-            probe.exception()  # seen, so that asyncio does not report it
 
 
 async def _initialize(channel: Channel, capabilities: Json) -> Json:

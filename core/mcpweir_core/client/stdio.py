@@ -23,6 +23,7 @@ class Program(NamedTuple):
     environment: Mapping[str, str]  # beyond the basics
     folder: Path
     stderr_path: Path  # gets the end of what it wrote there, which may hold secrets and so is not logged
+    inherited_files: Sequence[int] = ()
 
 
 class StdioChannel(Channel):
@@ -52,6 +53,7 @@ class StdioChannel(Channel):
                 env={**basics, **program.environment},
                 cwd=program.folder,
                 start_new_session=True,  # so that its own children can be ended with it
+                pass_fds=program.inherited_files,
                 limit=MAX_RESULT_BYTES,
             )
         except (OSError, ValueError) as error:

@@ -26,8 +26,6 @@ from mcpweir_gateway.gateway import Gateway
 from mcpweir_gateway.legacy import results, standing_stream
 from mcpweir_gateway.legacy.conversation import Conversation
 from mcpweir_gateway.legacy.sessions import Preferences, Session, Sessions
-from mcpweir_gateway.refusals import unknown
-from mcpweir_policies.decisions import Target
 
 _MAX_GREETING_BYTES = 16 * 1024
 _ACCEPTED = Response(202)
@@ -149,7 +147,7 @@ class LegacyEndpoint:
         is_wanted = request.method == "resources/subscribe"
         converse = partial(Conversation, self._gateway, client, session, 0)
         if is_wanted and uri not in await standing_stream.accepted_subscriptions(converse, uri):
-            raise unknown(Target(self._gateway.upstream.name, "resources", uri))
+            raise RpcError(INVALID_PARAMS, "There is no such resource, or it offers no subscription.")
         uris = [each for each in preferences.subscriptions if each != uri] + ([uri] if is_wanted else [])
         preferences.subscriptions = inbound.strings(
             {"uri": uris}, "uri", MAX_SUBSCRIPTIONS, MAX_SUBSCRIPTION_TEXT
