@@ -99,7 +99,7 @@ async def _minter(config: Config, stack: contextlib.AsyncExitStack) -> Mint:
         "exp": 0,
         "seq": trust.cursor,
     }
-    minter = Minter(trust, config.settings.tokens, store.audit)
+    minter = Minter(trust, config.settings.tokens)
     return lambda caller, audience: minter.for_upstream(
         Caller(caller.id, caller.kind, caller.name, claims=claims), audience
     )

@@ -12,13 +12,14 @@ from mcpweir_authz.fleet import IDENTITY_SCOPES, Server
 from mcpweir_authz.settings import TokenSettings
 from mcpweir_authz.store.grants import Grant
 from mcpweir_authz.store.users import User
-from mcpweir_core.audit.writer import AuditLog
 from mcpweir_core.durations import MINUTE
 from mcpweir_core.encoding import new_id
 from mcpweir_core.tokens.access_tokens import ACCESS_JWT_TYPE, MACHINE_PREFIX, Caller
 
 
 class TokenResponse(dict[str, Any]):
+    logged: dict[str, Any]  # what the audit log says of it
+
     def __repr__(self) -> str:
         return "<tokens>"  # authlib logs what it issues at debug level
 
@@ -29,8 +30,7 @@ def user_claims(user: User, scopes: Collection[str]) -> dict[str, Any]:
 
 
 class Minter:
-    def __init__(self, trust: DatabaseTrust, settings: TokenSettings, audit: AuditLog) -> None:
-        self._audit = audit
+    def __init__(self, trust: DatabaseTrust, settings: TokenSettings) -> None:
         self._trust = trust
         self._settings = settings
 
@@ -89,13 +89,13 @@ class Minter:
             "seq": sequence,
         }
         text = self._trust.active[self._settings.algorithm].sign(ACCESS_JWT_TYPE, claims)
-        self._audit.record(
-            "token.issued",
-            user=subject["sub"],
-            client=client_id,
-            server=server.name,
-            scope=scope,
-            grant=subject.get("grant_id"),
-            jti=claims["jti"],
-        )
-        return TokenResponse(access_token=text, token_type="Bearer", expires_in=lifetime, scope=scope)  # nosec B106
+        response = TokenResponse(access_token=text, token_type="Bearer", expires_in=lifetime, scope=scope)  # nosec B106
+        response.logged = {
+            "user": subject["sub"],
+            "client": client_id,
+            "server": server.name,
+            "scope": scope,
+            "grant": subject.get("grant_id"),
+            "jti": claims["jti"],
+        }
+        return response

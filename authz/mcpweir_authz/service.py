@@ -63,7 +63,7 @@ class AuthorizationService:
         self._store = store
         self._key_lifetime = tokens.key_lifetime
 
-        self.minter = Minter(trust, tokens, store.audit)
+        self.minter = Minter(trust, tokens)
         server = OAuthServer(issuer, fleet, tokens, store, self.minter)
         server.register_grant(MachineGrant)
         server.register_grant(RefreshGrant)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from mcpweir_authz.clients.directory import ClientDirectory
 from mcpweir_authz.endpoints.client_requests import ClientRequests
 from mcpweir_authz.grants.base import ReplayError
+from mcpweir_authz.minting import TokenResponse
 from mcpweir_authz.oauth import OAuthServer
 from mcpweir_authz.store import revocations
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, json_response
@@ -50,13 +51,18 @@ async def _issue_in_steps(grant: Any) -> Response:
     """Yielding makes concurrent requests take each step together, while its code is in the CPU's caches."""
     grant.validate_token_request()
     await asyncio.sleep(0)
-    response = json_response(200, grant.create_token_response().body)
+    tokens = grant.create_token_response().body
     await asyncio.sleep(0)
-    return response
+    return _logged_response(grant, tokens)
 
 
 def _issue_in_transaction(connection: Connection, grant: Any) -> Response:
     """Authlib's own entry point would swallow an error, and so commit half a grant."""
     grant.request.connection = connection
     grant.validate_token_request()
-    return json_response(200, grant.create_token_response().body)
+    return _logged_response(grant, grant.create_token_response().body)
+
+
+def _logged_response(grant: Any, tokens: TokenResponse) -> Response:
+    grant.server.store.audit.record("token.issued", **tokens.logged)
+    return json_response(200, tokens)
