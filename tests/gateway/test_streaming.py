@@ -1,3 +1,4 @@
+import json
 import threading
 
 from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
@@ -42,6 +43,10 @@ def test_list_is_filtered_after_a_notification_and_whatever_its_media_type(clien
     upstream.answer = Events(LOG, listed)
     assert client.tool_names(cursor="1") == ["echo"]
     upstream.answer = lambda request: JSONResponse(listed | {"id": request["id"]}, media_type="text/x-odd")
+    assert client.tool_names(cursor="1") == ["echo"]
+    upstream.answer = lambda request: Response(
+        f"{json.dumps(LOG)}\n{json.dumps(listed | {'id': request['id']})}"
+    )
     assert client.tool_names(cursor="1") == ["echo"]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple, TypeVar
 
 from mcpweir_core.asgi import BodyTooLargeError
-from mcpweir_core.client.connection import ServerError, too_large
+from mcpweir_core.client.connection import ServerError, parse_message, too_large
 from mcpweir_core.client.http_pool import HttpConnection, HttpPool
 from mcpweir_core.wire import sse
 from mcpweir_core.wire.messages import MAX_RESULT_BYTES
@@ -41,17 +41,24 @@ class HttpEndpoint:
             status, received = connection.status, connection.headers
             if status in (401, 403):
                 raise ServerError("refused the gateway's credential")
-            if status >= 300 or not received.get(b"content-type", b"").lower().startswith(
-                b"text/event-stream"
-            ):
-                return await take(Head(status, received, None), await _whole_body(connection))
-            head = Head(status, received, events := sse.Parser(MAX_RESULT_BYTES))
+            if status < 300 and received.get(b"content-type", b"").lower().startswith(b"text/event-stream"):
+                chunk, events = b"", sse.Parser(MAX_RESULT_BYTES)
+            else:
+                chunk, is_stream = await _body_or_first_lines(connection)
+                if not is_stream:
+                    return await take(Head(status, received, None), chunk)
+                events = _JsonLines(MAX_RESULT_BYTES)
+            head = Head(status, received, events)
             if is_endless:
                 await take(head, b"")
-            while chunk := await connection.read():
+            while chunk := chunk or await connection.read():
                 for data in events.feed(chunk):
                     if (outcome := await take(head, data)) is not None:
                         return outcome
+                chunk = b""
+            if isinstance(events, _JsonLines):
+                for data in events.feed(b"\n"):
+                    return await take(head, data)
             return None
         except BodyTooLargeError:
             raise too_large() from None
@@ -62,12 +69,21 @@ class HttpEndpoint:
         self._pool.close()
 
 
-async def _whole_body(connection: HttpConnection) -> bytes:
-    chunks, size = [], 0
-    while True:
+class _JsonLines(sse.Parser):
+    def _take(self, line: bytes) -> bytes:
+        return line.strip()
+
+
+async def _body_or_first_lines(connection: HttpConnection) -> tuple[bytes, bool]:
+    """Some servers, the conformance suite's own among them, stream lines of JSON in place of events."""
+    chunks, size = [await connection.read()], 0
+    first_line, newline, _ = chunks[0].partition(b"\n")
+    may_notify = newline and connection.status < 300 and b'"method"' in first_line
+    if may_notify and "method" in (parse_message(first_line) or ()):
+        return chunks[0], True
+    while not connection.is_complete:
         chunks.append(await connection.read())
         size += len(chunks[-1])
-        if size > MAX_RESULT_BYTES:
+        if size + len(chunks[0]) > MAX_RESULT_BYTES:
             raise BodyTooLargeError
-        if connection.is_complete:
-            return b"".join(chunks)
+    return b"".join(chunks), False
