@@ -50,31 +50,12 @@ class GatewayRoute:
             await answer.respond(_WRONG_METHOD)
             return
         message: Json = {}
-        is_legacy = False
+        body, is_legacy = b"", False
         try:
             if verb == "POST":
                 message = messages.parse_object(body := await inbound.read_body(headers, receive))
             is_legacy = verb != "POST" or inbound.is_legacy(headers, message)
-            # Hanging up cancels a request in 2026-07-28, and did not before.
-            work = Interruptible(receive if verb == "GET" or not is_legacy else None)
-            if verb == "GET" or message.get("method") == "subscriptions/listen":
-                self._standing.add(work)
-            try:
-                with work:
-                    if home := self._workers and await self._other_home(self._workers, client, is_legacy):
-                        await home.relay(scope, headers, body if verb == "POST" else b"", answer.pass_on)
-                    elif is_legacy:
-                        await self._legacy.serve(client, verb, message, headers, answer)
-                    else:
-                        request = messages.as_request(message)
-                        inbound.check_envelope(request, headers)
-                        await answer.finish(
-                            await self._gateway.answer(client, request, headers, answer.notify)
-                        )
-            finally:
-                self._standing.discard(work)
-            if work.was_interrupted and answer.is_stream:
-                await answer.end_stream()
+            await self._serve(client, scope, headers, body, message, is_legacy, answer)
         except asyncio.CancelledError:
             # Its token was revoked. Several SDKs would wait for ever on a stream that just ends.
             if answer.is_stream and "id" in message and message.get("method") != "subscriptions/listen":
@@ -93,6 +74,36 @@ class GatewayRoute:
             return
         finally:
             answer.close()
+
+    async def _serve(
+        self,
+        client: Client,
+        scope: Scope,
+        headers: Headers,
+        body: bytes,
+        message: Json,
+        is_legacy: bool,
+        answer: Answer,
+    ) -> None:
+        verb = scope["method"]
+        # Hanging up cancels a request in 2026-07-28, and did not before.
+        work = Interruptible(answer.receive if verb == "GET" or not is_legacy else None)
+        if verb == "GET" or message.get("method") == "subscriptions/listen":
+            self._standing.add(work)
+        try:
+            with work:
+                if home := self._workers and await self._other_home(self._workers, client, is_legacy):
+                    await home.relay(scope, headers, body, answer.pass_on)
+                elif is_legacy:
+                    await self._legacy.serve(client, verb, message, headers, answer)
+                else:
+                    request = messages.as_request(message)
+                    inbound.check_envelope(request, headers)
+                    await answer.finish(await self._gateway.answer(client, request, headers, answer.notify))
+        finally:
+            self._standing.discard(work)
+        if work.was_interrupted and answer.is_stream:
+            await answer.end_stream()
 
     async def _other_home(self, workers: Workers, client: Client, is_legacy: bool) -> Home | None:
         home = await self._gateway.home_of(client, is_legacy=is_legacy)

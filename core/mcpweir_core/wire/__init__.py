@@ -1,1 +1,1 @@
-"""The wire rules of MCP 2026-07-28."""
+"""The wire rules of MCP."""
