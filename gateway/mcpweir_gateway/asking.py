@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from mcpweir_core.encoding import new_id
 from mcpweir_core.storage import counters
 from mcpweir_core.storage.database import take_turns
-from mcpweir_core.text import exact, visible
+from mcpweir_core.text import exact
 from mcpweir_core.wire.messages import Json, RpcRequest, can_answer, member, without
 from mcpweir_gateway.passage import Call
 from mcpweir_gateway.refusals import RefusedCallError
@@ -108,7 +108,7 @@ class Asking:
         shown = exact(target.name if target.kind == "resources" else verdict.readings[0])
         if len(shown) > _MAX_FORM_CHARACTERS:
             return None  # a client would cut it short
-        text = f"Approve {target.server}/{visible(target.label, 200)}? {decision.reason}\n\n{shown}"
+        text = f"Approve {target.title}? {decision.reason}\n\n{shown}"
         state = State("form", time.time() + self._services.approval_settings.lifetime, terms, new_id())
         return self._question(call, state, {"mode": "form", "message": text, "requestedSchema": _FORM})
 

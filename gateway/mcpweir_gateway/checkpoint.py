@@ -1,7 +1,6 @@
 """The one place where a request is judged. A method that is not named here is never forwarded."""
 
 from mcpweir_core.asgi import Headers
-from mcpweir_core.client.connection import SessionLostError
 from mcpweir_core.wire import eras, messages
 from mcpweir_core.wire.messages import INVALID_PARAMS, Json, RpcError, RpcRequest
 from mcpweir_gateway import seals
@@ -13,7 +12,6 @@ from mcpweir_gateway.passage import Call, Passage
 from mcpweir_gateway.services import Services
 from mcpweir_gateway.upstream import Upstream
 from mcpweir_policies.decisions import Decision, Target
-from mcpweir_policies.definitions import Definition
 from mcpweir_policies.patterns import Kind
 from mcpweir_policies.plans import MAX_NAME_LENGTH
 
@@ -95,7 +93,9 @@ class Checkpoint:
         else:
             raise await self._admission.hidden(call, None if forms else _NOT_PINNED)
         if kind == "tools" or pins:
-            call.definition = await self._definition(client, request, kind, name, is_pinned=pins is not None)
+            call.definition = await self._upstream.definition(
+                client, request, kind, name, is_pinned=pins is not None
+            )
             if call.definition is None:
                 raise await self._admission.hidden(call, _NOT_LISTED)
             if pins:
@@ -103,17 +103,6 @@ class Checkpoint:
                     raise await self._admission.hidden(call, _NOT_PINNED)
                 call.target = Target(self._server, kind, name, hints)
         return call
-
-    async def _definition(
-        self, client: Client, request: RpcRequest, kind: Kind, name: str, *, is_pinned: bool
-    ) -> Definition | None:
-        fresh_for = self._upstream.pins_fresh_for if is_pinned else None
-        link = await self._upstream.link(client, request.capabilities)
-        try:
-            return await link.catalogs[kind].find(name, fresh_for)
-        except SessionLostError:
-            link = await self._upstream.link(client, request.capabilities)
-            return await link.catalogs[kind].find(name, fresh_for)
 
     async def _complete(self, client: Client, request: RpcRequest) -> None:
         params = request.params

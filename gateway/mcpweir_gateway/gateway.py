@@ -43,9 +43,8 @@ class Gateway:
                 client.tag_for(request.id),
             )
             reply = await self.upstream.request(client, passage.request, route)
-            if (
-                reply.was_streamed and client.session
-            ):  # a modern client's answer is streamed as it is finished
+            # A modern client's answer is made a stream as it is finished.
+            if reply.was_streamed and client.session:
                 await notify(None)
             return await self._outbound.reply(client, passage, reply)
         except RefusedCallError as refusal:

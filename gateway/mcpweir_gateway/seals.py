@@ -29,7 +29,7 @@ class State(NamedTuple):
 
 
 def seal_state(store: Store, call: Call, state: State) -> str:
-    return b64url(store.master_key.seal(json.dumps(state).encode(), f"request state {call.digest}"))
+    return b64url(store.master_key.seal_json(state, f"request state {call.digest}"))
 
 
 def open_state(store: Store, call: Call, text: Any) -> State:
@@ -37,7 +37,7 @@ def open_state(store: Store, call: Call, text: Any) -> State:
         sealed = from_b64url(text)
         if b64url(sealed) != text:  # base64 has several spellings of its last character
             raise ValueError
-        state = State(*json.loads(store.master_key.unseal(sealed, f"request state {call.digest}")))
+        state = State(*store.master_key.unseal_json(sealed, f"request state {call.digest}"))
     except (ValueError, TypeError, OperatorError):
         raise RpcError(
             INVALID_PARAMS, "The requestState is not one that was issued for this very call."

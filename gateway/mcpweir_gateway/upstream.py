@@ -3,7 +3,8 @@
 import abc
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import TypeVar
 
 from mcpweir_core.client.connection import Reply, Route, SessionLostError
 from mcpweir_core.client.stateless_http import StatelessHttp
@@ -13,13 +14,15 @@ from mcpweir_core.wire.messages import Json, RpcRequest
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.links import Key, Link, Links
 from mcpweir_gateway.settings import UpstreamSettings
+from mcpweir_policies.definitions import Definition
+
+T = TypeVar("T")
 
 
 class Upstream(abc.ABC):
     def __init__(self, name: str, settings: UpstreamSettings, limit: int) -> None:
         self.name = name
         self._settings = settings
-        self.pins_fresh_for = settings.recheck_pins_after
         self._links = Links(limit, settings.idle_timeout)
 
     @abc.abstractmethod
@@ -52,12 +55,19 @@ class Upstream(abc.ABC):
         """The server may be another one when it is back."""
 
     async def request(self, client: Client, request: RpcRequest, route: Route) -> Reply:
-        link = await self.link(client, request.capabilities)
+        return await self._use_link(client, request, lambda link: link.connection.request(request, route))
+
+    async def definition(
+        self, client: Client, request: RpcRequest, kind: str, name: str, *, is_pinned: bool
+    ) -> Definition | None:
+        fresh_for = self._settings.recheck_pins_after if is_pinned else None
+        return await self._use_link(client, request, lambda link: link.catalogs[kind].find(name, fresh_for))
+
+    async def _use_link(self, client: Client, request: RpcRequest, use: Callable[[Link], Awaitable[T]]) -> T:
         try:
-            return await link.connection.request(request, route)
+            return await use(await self.link(client, request.capabilities))
         except SessionLostError:
-            link = await self.link(client, request.capabilities)
-            return await link.connection.request(request, route)
+            return await use(await self.link(client, request.capabilities))
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

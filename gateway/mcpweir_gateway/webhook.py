@@ -31,7 +31,7 @@ class Webhook:
             return
         caller, server, target = approval.caller, approval.target.server, visible(approval.target.label, 200)
         # Chat programs show `text`, and read <...> in it as markup.
-        sentence = html.escape(f"{caller.name} wants to use {server}/{target}.", quote=False)
+        sentence = html.escape(f"{caller.name} wants to use {approval.target.title}.", quote=False)
         event = {
             "version": 1,
             "event": "approval.requested",

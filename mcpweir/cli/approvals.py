@@ -76,7 +76,7 @@ def _decide(config: Path, approval_id: str, *, approve: bool) -> str:
         if approval.status == "denied" or (approve and approval.status == "approved"):
             raise OperatorError(f"That call has been {approval.status} by {approval.decided_by}.")
         approvals.decide(connection, approval, options.operator(), approve=approve)
-    return f"{approval.target.server}/{visible(approval.target.label, 200)} for {approval.caller.name}"
+    return f"{approval.target.title} for {approval.caller.name}"
 
 
 def _approvals(store: "Store") -> "Approvals":

@@ -1,6 +1,5 @@
 """Approvals that wait for a person. Each is for one exact call, and is used once."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -47,6 +46,7 @@ class Approval:
 class Approvals:
     def __init__(self, store: Store, could_call: Callable[[Caller, Target], bool]) -> None:
         self.store = store
+        self._key = store.master_key
         self._could_call = could_call
 
     def request(
@@ -67,7 +67,7 @@ class Approvals:
             "rules": decision.rules,
             "reason": decision.reason,
         }
-        sealed_arguments = self._seal(arguments, f"approval arguments {approval_id}")
+        sealed_arguments = self._key.seal_json(arguments, f"approval arguments {approval_id}")
         count, size = connection.execute(
             select(func.count(), func.coalesce(func.sum(func.length(approvals.c.sealed_arguments)), 0)).where(
                 approvals.c.user_id == caller.id, approvals.c.expires_at > now
@@ -87,7 +87,7 @@ class Approvals:
                 resource=canonical_resource(caller.claims["aud"]),
                 status="waiting",
                 needs=decision.approvers,
-                sealed_summary=self._seal(summary, f"approval {approval_id}"),
+                sealed_summary=self._key.seal_json(summary, f"approval {approval_id}"),
                 sealed_arguments=sealed_arguments,
                 created_at=now,
                 expires_at=now + lifetime,
@@ -108,7 +108,7 @@ class Approvals:
 
     def arguments_of(self, connection: Connection, approval: Approval) -> Any:
         sealed = connection.scalar(select(approvals.c.sealed_arguments).where(approvals.c.id == approval.id))
-        return self._unseal(sealed, f"approval arguments {approval.id}") if sealed else None
+        return self._key.unseal_json(sealed, f"approval arguments {approval.id}") if sealed else None
 
     def may_decide(self, approval: Approval, person: Caller) -> bool:
         caller = approval.caller
@@ -152,7 +152,7 @@ class Approvals:
         )
 
     def _approval(self, row: Row[Any]) -> Approval:
-        summary = self._unseal(row.sealed_summary, f"approval {row.id}")
+        summary = self._key.unseal_json(row.sealed_summary, f"approval {row.id}")
         user_id, kind, name, groups, client_id, scopes = summary["caller"]
         server, target_kind, target_name, hints = summary["target"]
         return Approval(
@@ -167,12 +167,6 @@ class Approvals:
             row.created_at,
             row.expires_at,
         )
-
-    def _seal(self, value: object, purpose: str) -> bytes:
-        return self.store.master_key.seal(json.dumps(value).encode(), purpose)
-
-    def _unseal(self, sealed: bytes, purpose: str) -> Any:
-        return json.loads(self.store.master_key.unseal(sealed, purpose))
 
 
 def end_outdated(connection: Connection, policy_digest: str) -> None:

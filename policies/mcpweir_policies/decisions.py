@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from mcpweir_core.text import visible
 from mcpweir_policies.patterns import Kind
 
 Effect = Literal["allow", "ask", "deny"]
@@ -34,6 +35,11 @@ class Target(NamedTuple):
             return self.name
         scheme = _SCHEME.match(self.name)
         return f"{scheme[0] if scheme else ''}*"
+
+    @property
+    def title(self) -> str:
+        """For people."""
+        return f"{self.server}/{visible(self.label, 200)}"
 
 
 class Decision(NamedTuple):

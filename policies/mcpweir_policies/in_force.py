@@ -58,7 +58,8 @@ class InForce:
             await asyncio.sleep(_POLL_SECONDS)
             for index, (path, load) in enumerate(self._loaders):
                 # Half a file can be a valid policy without its denials, so it must first stop changing.
-                stamp, earlier, seen[index] = _stamp(path), seen[index], _stamp(path)
+                stamp, earlier = _stamp(path), seen[index]
+                seen[index] = stamp
                 if stamp == earlier and stamp != self._stamps[index]:
                     self._stamps[index] = stamp
                     await _reload(path, load, store)

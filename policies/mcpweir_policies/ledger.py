@@ -133,8 +133,8 @@ class Ledger:
         row = connection.execute(_CLAIM if lock else _READ, {"key": key}).first()
         if row is None or row.expires_at <= time.time():
             return None
-        return json.loads(self._master_key.unseal(row.sealed_value, key))
+        return self._master_key.unseal_json(row.sealed_value, key)
 
     def _write(self, connection: Connection, key: str, value: object, expires_at: float) -> None:
-        sealed = self._master_key.seal(json.dumps(value).encode(), key)
+        sealed = self._master_key.seal_json(value, key)
         connection.execute(_WRITE, {"key": key, "sealed_value": sealed, "expires_at": expires_at})

@@ -12,7 +12,7 @@ from mcpweir_authz.pages.rendering import PageError, Renderer
 from mcpweir_authz.pages.sign_in import SignInPages
 from mcpweir_authz.store import sessions
 from mcpweir_authz.store.users import User
-from mcpweir_core.text import exact, visible
+from mcpweir_core.text import exact
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_policies.approvals import APPROVALS_PATH, Approval, Approvals
 
@@ -37,7 +37,7 @@ class ApprovalPages:
         waiting = await self._database.read(self._approvals.live, status="waiting")
         theirs = [each for each in waiting if self._may_see(each, session.user)]
         rows = [
-            (f"{APPROVALS_PATH}/{each.id}", _title(each), each.caller.name, _minutes_left(each))
+            (f"{APPROVALS_PATH}/{each.id}", each.target.title, each.caller.name, _minutes_left(each))
             for each in theirs
         ]
         return self._renderer.page("approvals.html", user=session.user, rows=rows)
@@ -59,7 +59,7 @@ class ApprovalPages:
         return self._renderer.page(
             "approval.html",
             approval=approval,
-            title=_title(approval),
+            title=approval.target.title,
             arguments=arguments,
             minutes_left=_minutes_left(approval),
             may_decide=self._may_decide(approval, session.user),
@@ -107,10 +107,6 @@ class ApprovalPages:
 
 def _person(user: User, scopes: tuple[str, ...] = ()) -> Caller:
     return Caller(user.id, "person", user.name, tuple(user.groups), scopes=scopes)
-
-
-def _title(approval: Approval) -> str:
-    return f"{approval.target.server}/{visible(approval.target.label, 200)}"
 
 
 def _minutes_left(approval: Approval) -> int:

@@ -1,10 +1,11 @@
 """The master key, which seals the secrets that must be read back."""
 
+import json
 import os
 import secrets
 import tempfile
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -60,6 +61,12 @@ class MasterKey:
             raise OperatorError(
                 f"The master key in {self._source} does not open this database. Use the key it was made with."
             ) from None
+
+    def seal_json(self, value: object, purpose: str) -> bytes:
+        return self.seal(json.dumps(value).encode(), purpose)
+
+    def unseal_json(self, sealed: bytes, purpose: str) -> Any:
+        return json.loads(self.unseal(sealed, purpose))
 
 
 def _write_durably(path: Path, text: str) -> None:

@@ -1,7 +1,6 @@
 """Sessions. They are stored, so that they outlast a restart, and bound to their user and client."""
 
 import asyncio
-import json
 import time
 import weakref
 from dataclasses import dataclass, field
@@ -100,12 +99,12 @@ class Sessions:
 
     def _renewed(self, session: Session) -> Json:
         session.expires_at = time.time() + _IDLE_LIFETIME
-        sealed = self._store.master_key.seal(json.dumps(vars(session.preferences)).encode(), session.key)
+        sealed = self._store.master_key.seal_json(vars(session.preferences), session.key)
         return {"sealed_state": sealed, "expires_at": session.expires_at}
 
     def _load(self, connection: Connection, key: str) -> Session | None:
         row = connection.execute(select(mcp_sessions).where(mcp_sessions.c.id_hash == key)).first()
         if row is None:
             return None
-        preferences = Preferences(**json.loads(self._store.master_key.unseal(row.sealed_state, key)))
+        preferences = Preferences(**self._store.master_key.unseal_json(row.sealed_state, key))
         return Session(key, preferences, row.expires_at)
