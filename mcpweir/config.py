@@ -12,8 +12,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
+from mcpweir.operations.settings import NetworkSettings
 from mcpweir_authz.fleet import Fleet, Server, ServerAccess
 from mcpweir_authz.settings import ClientSettings, TokenSettings
+from mcpweir_core import egress
 from mcpweir_core.audit.settings import AuditSettings
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.urls import canonical_issuer, canonical_origin, canonical_resource, parse_http_url
@@ -109,6 +111,7 @@ class Settings(Section):
     clients: ClientSettings = ClientSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     audit_log: AuditSettings = AuditSettings()
+    network: NetworkSettings = NetworkSettings()
 
     def resource_of(self, name: str) -> str:
         return self.servers[name].resource or f"{self.issuer}/mcp/{name}"
@@ -139,11 +142,14 @@ class Config:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """From here on, the requests of this process follow its `network`."""
         if not path.exists():
             raise OperatorError(
                 f"{path}: no such file. Run `mcpweir init` to make one, or name yours with --config."
             )
-        return cls(path, YamlFile(path).parse(Settings, partial(_expand, path.parent)))
+        settings = YamlFile(path).parse(Settings, partial(_expand, path.parent))
+        egress.use(settings.network.egress(path.parent.absolute()))
+        return cls(path, settings)
 
     @property
     def state_folder(self) -> Path:

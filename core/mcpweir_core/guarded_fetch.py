@@ -1,16 +1,18 @@
 """Fetch a URL that a stranger chose, without letting it reach into our network."""
 
 import asyncio
+import contextlib
 import ipaddress
 import socket
-import ssl
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
+from mcpweir_core import egress
 from mcpweir_core.asgi import BodyTooLargeError
 from mcpweir_core.http_client import new_session, read_limited
 from mcpweir_core.urls import HttpUrl, ip_literal, parse_http_url
@@ -84,6 +86,29 @@ class _CheckedAddresses(AbstractResolver):
         pass
 
 
+class _CheckedTunnel(aiohttp.BaseConnector):
+    """Names only a checked address to the proxy, which would otherwise look the host up again."""
+
+    def __init__(self, proxy: egress.Proxy, addresses: list[str], target: HttpUrl) -> None:
+        super().__init__()
+        self._proxy, self._target = proxy, target
+        self._addresses = sorted(addresses, key=lambda address: ":" in address)  # many proxies lack IPv6
+
+    async def _create_connection(self, *_: Any, **__: Any) -> ResponseHandler:
+        loop, host = asyncio.get_running_loop(), self._target.host
+        tls = egress.current().tls_for(host)
+        _transport, protocol = await loop.create_connection(
+            lambda: ResponseHandler(loop), sock=await self._tunnel(), ssl=tls, server_hostname=host
+        )
+        return protocol
+
+    async def _tunnel(self) -> socket.socket:
+        for address in self._addresses[:-1]:
+            with contextlib.suppress(OSError):
+                return await self._proxy.tunnel(address, self._target.port)
+        return await self._proxy.tunnel(self._addresses[-1], self._target.port)
+
+
 class GuardedFetcher:
     def __init__(
         self,
@@ -98,7 +123,6 @@ class GuardedFetcher:
         self._allow_loopback = allow_loopback
         self._resolve = resolve
         self._socket_factory = socket_factory
-        self._tls = ssl.create_default_context()
 
     async def get(self, url: str, limit: int) -> Fetched:
         try:
@@ -109,11 +133,27 @@ class GuardedFetcher:
             raise FetchError("its URL must use https")
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                return await self._request(url, await self._checked_addresses(target), limit)
+                return await self._request(url, await self._session_for(target), limit)
         except BodyTooLargeError:
             raise FetchError(f"it exceeds the limit of {limit // 1024} KiB") from None
         except (OSError, UnicodeError, aiohttp.ClientError) as error:
             raise FetchError(_UNREACHABLE, detail=repr(error), passing=True) from None
+
+    async def _session_for(self, target: HttpUrl) -> aiohttp.ClientSession:
+        proxy = egress.current().proxy_for(target)
+        is_proxy_checking = egress.current().proxy_checks_addresses and not ip_literal(target.host)
+        if proxy and (self._is_trusted(target) or is_proxy_checking):
+            return new_session()
+        addresses = await self._checked_addresses(target)
+        connector: aiohttp.BaseConnector
+        if proxy and not any(ipaddress.ip_address(each).is_loopback for each in addresses):
+            connector = _CheckedTunnel(proxy, addresses, target)
+        else:
+            if proxy:  # the proxy's loopback is not ours, and nothing else may pass it by
+                addresses = [each for each in addresses if ipaddress.ip_address(each).is_loopback]
+            resolver = _CheckedAddresses(addresses)
+            connector = aiohttp.TCPConnector(resolver=resolver, socket_factory=self._socket_factory)
+        return new_session(connector, may_use_proxy=False)
 
     async def _checked_addresses(self, target: HttpUrl) -> list[str]:
         addresses = (
@@ -130,13 +170,10 @@ class GuardedFetcher:
                 raise AddressRefusedError(_UNREACHABLE, detail=f"{text} is a special-use address")
         return addresses
 
-    async def _request(self, url: str, addresses: list[str], limit: int) -> Fetched:
-        connector = aiohttp.TCPConnector(
-            resolver=_CheckedAddresses(addresses), ssl=self._tls, socket_factory=self._socket_factory
-        )
+    async def _request(self, url: str, session: aiohttp.ClientSession, limit: int) -> Fetched:
         headers = {"Accept": "application/json"}
         async with (
-            new_session(connector) as session,
+            session,
             session.get(URL(url, encoded=True), headers=headers, allow_redirects=False) as response,
         ):
             if response.status != 200:

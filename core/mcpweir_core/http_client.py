@@ -1,14 +1,52 @@
 """What every outgoing HTTP request has in common."""
 
-import aiohttp
+from typing import Any
 
+import aiohttp
+from yarl import URL
+
+from mcpweir_core import egress
 from mcpweir_core.asgi import BodyTooLargeError
 
 
-def new_session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
-    """No cookies, since callers share a session, and no compression, since sizes are limited."""
+class _TrustingOurAuthorities(aiohttp.ClientRequest):
+    def __init__(self, method: str, url: URL, **options: Any) -> None:
+        if url.scheme == "https":
+            try:
+                options["ssl"] = egress.current().tls_for(str(url.raw_host))
+            except egress.EgressError as error:
+                raise aiohttp.ClientOSError(str(error)) from None
+        super().__init__(method, url, **options)
+
+
+async def _through_proxy(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    proxy = egress.current().proxy_for(egress.address_of(request.url))
+    if proxy is None:
+        return await send(request)
+    for_proxy, for_tunnel = ({}, proxy.headers) if request.is_ssl() else (proxy.headers, {})
+    request.update_proxy(URL.build(scheme="http", host=proxy.host, port=proxy.port), None, for_tunnel)
+    request.headers.update(for_proxy)
+    # aiohttp's errors show the headers of their request, and so the proxy's credential.
+    try:
+        return await send(request)
+    except aiohttp.ClientResponseError as error:
+        status = error.status
+    finally:
+        request.headers.popall("Proxy-Authorization", None)
+    raise aiohttp.ClientConnectionError(f"the proxy answered {status}")
+
+
+def new_session(
+    connector: aiohttp.BaseConnector | None = None, *, may_use_proxy: bool = True
+) -> aiohttp.ClientSession:
+    """It follows `egress`. No cookies, since callers share it. No compression, since sizes are limited."""
+    is_local = isinstance(connector, aiohttp.UnixConnector)
     return aiohttp.ClientSession(
         connector=connector,
+        request_class=_TrustingOurAuthorities,
+        middlewares=[_through_proxy] if may_use_proxy and not is_local else [],
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         headers={"User-Agent": "mcpweir", "Accept-Encoding": "identity"},

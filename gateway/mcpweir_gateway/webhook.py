@@ -55,7 +55,7 @@ class Webhook:
 
     async def _deliver(self, url: URL, body: bytes) -> None:
         headers = {**self._settings.webhook_headers, "Content-Type": "application/json"}
-        async with new_session(aiohttp.TCPConnector()) as session:
+        async with new_session() as session:
             for pause in _PAUSES:
                 await asyncio.sleep(pause)
                 try:

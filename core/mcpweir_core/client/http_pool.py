@@ -4,7 +4,7 @@ Every tool call passes through here, and aiohttp's client takes three to five ti
 """
 
 import asyncio
-import ssl
+import contextlib
 import time
 from collections.abc import Mapping
 from typing import cast
@@ -12,6 +12,7 @@ from typing import cast
 import httptools
 from yarl import URL
 
+from mcpweir_core import egress
 from mcpweir_core.client.connection import CONNECT_SECONDS, ServerError, UnreachableError, too_slow
 
 # Below the 5 seconds after which uvicorn and Node close an idle connection. A call is never sent twice.
@@ -150,11 +151,14 @@ class HttpPool:
         """No header may hold a line break."""
         self.open: set[HttpConnection] = set()
         self.idle: list[HttpConnection] = []
-        self._url = parts = URL(url, encoded=True)
-        self._tls = ssl.create_default_context() if parts.scheme == "https" else None
+        parts = URL(url, encoded=True)
+        self._url, self._egress, target = egress.address_of(parts), egress.current(), parts.raw_path_qs
+        with contextlib.suppress(egress.EgressError):  # `connect` reports it
+            if parts.scheme == "http" and (proxy := self._egress.proxy_for(self._url)):
+                target, headers = self._url.origin + target, {**headers, **proxy.headers}
         usual = {"host": parts.host_port_subcomponent, "user-agent": "mcpweir", "accept-encoding": "identity"}
         fixed = usual | {name.lower(): value for name, value in headers.items()}
-        self._head = f" {parts.raw_path_qs} HTTP/1.1\r\n" + "".join(
+        self._head = f" {target} HTTP/1.1\r\n" + "".join(
             f"{name}: {value}\r\n" for name, value in fixed.items()
         )
         self._sweeper: asyncio.TimerHandle | None = None
@@ -175,12 +179,10 @@ class HttpPool:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                _, connection = await loop.create_connection(
-                    lambda: HttpConnection(self),
-                    str(self._url.raw_host),
-                    int(self._url.port or 0),
-                    ssl=self._tls,
-                )
+                tls = self._egress.tls_for(self._url.host) if self._url.scheme == "https" else None
+                connection = await self._egress.connect(lambda: HttpConnection(self), self._url, tls)
+        except egress.EgressError as error:
+            raise UnreachableError("cannot be reached from here", cause=str(error)) from None
         except OSError as error:
             raise UnreachableError("cannot be reached", cause=f"{type(error).__name__}: {error}") from None
         self._sweeper = self._sweeper or loop.call_later(_SWEEP_SECONDS, self._sweep)

@@ -69,7 +69,7 @@ class FeedTrust(Trust):
 
     async def follow(self) -> None:
         failing = False
-        async with new_session(aiohttp.TCPConnector()) as session, in_background(self._keep_beating()):
+        async with new_session() as session, in_background(self._keep_beating()):
             while True:
                 try:
                     complete = await self._poll(session, wait=not failing and not self.is_cut_off)

@@ -4,6 +4,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator
 
+from mcpweir_core import egress
 from mcpweir_core.durations import DAY
 from mcpweir_core.findings.finding import Rule
 from mcpweir_core.findings.severity import Severity
@@ -18,7 +19,9 @@ async def _run(server: HttpServer) -> AsyncIterator[Problem]:
     if server.target.address.scheme != "https":
         return
     try:
-        _, certificate = await shake_hands(server.target, ssl.create_default_context())
+        _, certificate = await shake_hands(
+            server.target, egress.current().tls_for(server.target.address.host)
+        )
     except ssl.SSLCertVerificationError as error:
         severity = Severity.LOW if server.is_loopback else Severity.HIGH
         yield Problem(
@@ -37,7 +40,8 @@ CHECK = Check(
     Rule(
         "tls-certificate",
         "The certificate is invalid or about to expire",
-        "Renew it for this host name. To trust an authority of your own, set `SSL_CERT_FILE`.",
+        "Renew it for this host name. "
+        "To trust your own authority, set `network.ca_files` or `SSL_CERT_FILE`.",
     ),
     _run,
 )

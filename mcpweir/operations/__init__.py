@@ -1,0 +1,1 @@
+"""What running mcpweir for a company needs: its network, metrics, logs, TLS and backups."""
