@@ -1,15 +1,16 @@
 import contextlib
+import functools
 import secrets
 import time
 
-import psycopg
 import pytest
 import time_machine
 import trustme
 from hypothesis import HealthCheck, settings
 
-from tests.support import programs
 from tests.support.deployment import Deployment
+from tests.support.postgresql import create_database, postgresql
+from tests.support.replicas import Replicas
 from tests.support.servers import DocumentHost, serving
 
 settings.register_profile(
@@ -49,8 +50,8 @@ def host(authority, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cluster():
-    with programs.postgresql() as url:
-        yield url
+    with postgresql(fsync="off") as cluster:
+        yield cluster.url
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
@@ -58,22 +59,14 @@ def new_database(request):
     """Makes an empty database of each kind, and gives the `database` setting for it."""
     if request.param == "sqlite":
         return lambda: None
-    cluster = request.getfixturevalue("cluster")
-
-    def create():
-        name = f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(f"{cluster}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{cluster}/{name}"
-
-    return create
+    return functools.partial(create_database, request.getfixturevalue("cluster"))
 
 
-def _deployments(tmp_path_factory):
+def _deployments(tmp_path_factory, kind=Deployment):
     with contextlib.ExitStack() as stack:
 
         def deploy(**settings):
-            deployment = Deployment(tmp_path_factory.mktemp("weir"), **settings)
+            deployment = kind(tmp_path_factory.mktemp("weir"), **settings)
             stack.callback(deployment.stop)
             return deployment
 
@@ -88,6 +81,16 @@ def deploy(tmp_path_factory):
 @pytest.fixture(scope="module")
 def deploy_for_module(tmp_path_factory):
     yield from _deployments(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def deploy_replicas(tmp_path_factory, cluster):
+    """Like `deploy_for_module`, for two replicas on a new database, behind nginx."""
+
+    def replicas(folder, database=None, **settings):
+        return Replicas(folder, database or create_database(cluster), **settings)
+
+    yield from _deployments(tmp_path_factory, replicas)
 
 
 @pytest.fixture(scope="module")
