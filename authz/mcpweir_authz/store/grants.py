@@ -30,6 +30,7 @@ class Grant(AuthorizationCodeMixin, TokenMixin):
     previous_refresh_hash: str | None = None
     rotation_salt: str | None = None
     rotated_at: float | None = None
+    key_thumbprint: str | None = None  # of the DPoP key that its code or refresh token is bound to
 
     # What authlib asks of a code and of a refresh token.
     code_challenge_method = "S256"

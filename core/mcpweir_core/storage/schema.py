@@ -7,6 +7,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -48,9 +49,17 @@ users = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False, unique=True),
-    Column("password_hash", Text, nullable=False),
+    Column("password_hash", Text, nullable=False),  # empty for a user of an identity provider
     Column("groups", JSON, nullable=False),
     Column("created_at", Double, nullable=False),
+    Column("issuer", Text),
+    Column("subject", Text),
+    Column("vouched_until", Double),
+    Column("recheck_at", Double, index=True),
+    Column("sealed_provider_token", LargeBinary, info={"purpose": "provider token {id}"}),
+    Column("sealed_second_factor", LargeBinary, info={"purpose": "second factor {id}"}),
+    Column("second_factor_step", BigInteger),
+    Index("ix_users_identity", "issuer", "subject", unique=True),
 )
 
 sessions = Table(
@@ -59,6 +68,26 @@ sessions = Table(
     Column("cookie_hash", Text, primary_key=True),
     Column("user_id", Text, ForeignKey("users.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("auth_time", Double, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+    Column("proof", Text, nullable=False, server_default="password"),
+)
+
+# Whose session at an identity provider this is, for a logout that names no user.
+provider_sessions = Table(
+    "provider_sessions",
+    metadata,
+    Column("sid_hash", Text, primary_key=True),
+    Column("user_id", Text, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+# Browsers that were sent to a provider, and have yet to return.
+departures = Table(
+    "departures",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("next_path", Text, nullable=False),
+    Column("is_fresh", Boolean, nullable=False),
     Column("expires_at", Double, nullable=False, index=True),
 )
 
@@ -103,6 +132,58 @@ grants = Table(
     Column("rotation_salt", Text),
     Column("rotated_at", Double),
     Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+    Column("key_thumbprint", Text),
+)
+
+# Requests of the device flow.
+devices = Table(
+    "devices",
+    metadata,
+    Column("code_hash", Text, primary_key=True),
+    Column("user_code_hash", Text, nullable=False, unique=True),
+    Column("client_id", Text, nullable=False),
+    Column("resource", Text, nullable=False),
+    Column("scope", Text),
+    Column("address", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("polled_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+# The token vault. From `retire_at` on, a row serves only to revoke its tokens at their provider.
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("user_id", Text, nullable=False, index=True),
+    Column("resource", Text, nullable=False, index=True),
+    Column("terms", Text, nullable=False),
+    Column("sealed_tokens", LargeBinary, nullable=False, info={"purpose": "account {id}"}),
+    Column("version", Integer, nullable=False),
+    Column("leased_until", Double, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("retire_at", Double, nullable=False, index=True),
+    Column("attempts", Integer, nullable=False),
+)
+
+# What the admin's page shows of decisions. Each replica has an audit log of its own, so this is shared.
+decision_counts = Table(
+    "decision_counts",
+    metadata,
+    Column("hour", BigInteger, primary_key=True, autoincrement=False),
+    Column("allowed", BigInteger, nullable=False),
+    Column("asked", BigInteger, nullable=False),
+    Column("denied", BigInteger, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+# One row for each worker.
+recent_decisions = Table(
+    "recent_decisions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("summaries", JSON, nullable=False),
     Column("expires_at", Double, nullable=False, index=True),
 )
 

@@ -1,8 +1,96 @@
 """Database format 3: single sign-on, agents, the token vault and shields."""
 
+from functools import partial
+
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0003"
 down_revision = "0002"
 
+_required = partial(sa.Column, nullable=False)
+
 
 def upgrade() -> None:
-    pass
+    _sign_in()
+    _agents()
+    _vault()
+    _decisions()
+
+
+def _sign_in() -> None:
+    for name, kind in (
+        ("issuer", sa.Text()),
+        ("subject", sa.Text()),
+        ("vouched_until", sa.Double()),
+        ("recheck_at", sa.Double()),
+        ("sealed_provider_token", sa.LargeBinary()),
+        ("sealed_second_factor", sa.LargeBinary()),
+        ("second_factor_step", sa.BigInteger()),
+    ):
+        op.add_column("users", sa.Column(name, kind))
+    op.create_index("ix_users_identity", "users", ["issuer", "subject"], unique=True)
+    op.create_index("ix_users_recheck_at", "users", ["recheck_at"])
+    op.add_column("sessions", _required("proof", sa.Text, server_default="password"))
+    op.create_table(
+        "provider_sessions",
+        _required("sid_hash", sa.Text, primary_key=True),
+        _required("user_id", sa.Text),
+        _required("expires_at", sa.Double, index=True),
+    )
+    op.create_table(
+        "departures",
+        _required("key", sa.Text, primary_key=True),
+        _required("next_path", sa.Text),
+        _required("is_fresh", sa.Boolean),
+        _required("expires_at", sa.Double, index=True),
+    )
+
+
+def _agents() -> None:
+    op.add_column("grants", sa.Column("key_thumbprint", sa.Text))
+    op.create_table(
+        "devices",
+        _required("code_hash", sa.Text, primary_key=True),
+        _required("user_code_hash", sa.Text, unique=True),
+        _required("client_id", sa.Text),
+        _required("resource", sa.Text),
+        sa.Column("scope", sa.Text),
+        _required("address", sa.Text),
+        _required("status", sa.Text),
+        _required("polled_at", sa.Double),
+        _required("expires_at", sa.Double, index=True),
+    )
+
+
+def _vault() -> None:
+    op.create_table(
+        "accounts",
+        _required("id", sa.Text, primary_key=True),
+        _required("user_id", sa.Text, index=True),
+        _required("resource", sa.Text, index=True),
+        _required("terms", sa.Text),
+        _required("sealed_tokens", sa.LargeBinary),
+        _required("version", sa.Integer),
+        _required("leased_until", sa.Double),
+        _required("created_at", sa.Double),
+        _required("retire_at", sa.Double, index=True),
+        _required("attempts", sa.Integer),
+    )
+
+
+def _decisions() -> None:
+    op.create_table(
+        "decision_counts",
+        _required("hour", sa.BigInteger, primary_key=True, autoincrement=False),
+        _required("allowed", sa.BigInteger),
+        _required("asked", sa.BigInteger),
+        _required("denied", sa.BigInteger),
+        _required("expires_at", sa.Double, index=True),
+    )
+    op.create_table(
+        "recent_decisions",
+        _required("id", sa.Text, primary_key=True),
+        _required("summaries", sa.JSON),
+        _required("expires_at", sa.Double, index=True),
+    )
