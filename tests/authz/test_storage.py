@@ -12,7 +12,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from cryptography.hazmat.primitives import serialization
-from sqlalchemy import func, select, text, update
+from sqlalchemy import JSON, func, select, text, update
 
 from mcpweir.demo.processes import python_module
 from mcpweir_authz.store import head, signing_keys
@@ -57,13 +57,16 @@ def test_expired_rows_are_swept_and_live_ones_stay(deploy, new_database, host, c
     weir.flow(client_id=host.client_document()).tokens()
     weir.register()
     weir.command("revoke", "--server", "wiki")
+    counts = row_counts(weir)
+    expiring = [table for table in schema.metadata.tables.values() if "expires_at" in table.c]
     with weir.store() as store, store.database.transaction() as connection:
-        for table in (schema.approvals, schema.ledger, schema.mcp_sessions):
-            row = {column.name: b"" if "sealed" in column.name else "x" for column in table.c}
-            times = {name: time.time() + DAY for name in row if name.endswith("_at")}
-            connection.execute(table.insert().values(row | times))
+        for table in [each for each in expiring if not counts[each.name]]:
+            row = {
+                each.name: {} if isinstance(each.type, JSON) else each.type.python_type() for each in table.c
+            }
+            connection.execute(table.insert().values(row | {"expires_at": time.time() + DAY}))
     before = row_counts(weir)
-    assert all(before.values())
+    assert all(before[table.name] for table in expiring)
     weir.keep_up()
     assert row_counts(weir) == before
     clock.shift(8 * DAY)

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, Table, delete, select
 
 from mcpweir_authz.settings import TOKEN_HORIZON
 from mcpweir_authz.store import signing_keys
+from mcpweir_core.durations import MINUTE
 from mcpweir_core.storage import schema
 from mcpweir_core.storage.store import Store
 
@@ -19,6 +20,11 @@ _KEPT_PAST_EXPIRY = {
     schema.approvals: 0,
     schema.ledger: 0,
     schema.mcp_sessions: 0,
+    schema.provider_sessions: 0,
+    schema.departures: 0,
+    schema.devices: 10 * MINUTE,  # a device that asks late is told that it expired
+    schema.decision_counts: 0,
+    schema.recent_decisions: 0,
     schema.grants: TOKEN_HORIZON,  # its last access token must stay revocable
 }
 
