@@ -161,7 +161,7 @@ def _commit(
 
 def _described(client: Client, target: Target) -> Json:
     caller, label = client.caller, target.label
-    return {
+    described = {
         "user": caller.id,
         "name": caller.name,
         "groups": caller.groups,
@@ -170,3 +170,4 @@ def _described(client: Client, target: Target) -> Json:
         "kind": target.kind,
         "target": label if len(label) <= 200 and label.isprintable() else visible(label, 200),
     }
+    return described | {"trace": client.trace_id} if client.trace_id else described

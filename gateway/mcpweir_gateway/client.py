@@ -8,6 +8,7 @@ from mcpweir_core.tokens.access_tokens import Caller
 class Client(NamedTuple):
     caller: Caller
     session: str = ""  # only clients before 2026-07-28 have one
+    trace_id: str = ""
 
     @property
     def identity(self) -> str:

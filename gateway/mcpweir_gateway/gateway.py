@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 class Gateway:
     def __init__(self, upstream: Upstream, services: Services) -> None:
         self.upstream = upstream
+        self._audit = services.store.audit
         self._checkpoint = Checkpoint(upstream, services)
         self._outbound = Outbound(upstream, services)
 
@@ -63,5 +64,6 @@ class Gateway:
     def _explained(self, failure: ServerError) -> RpcError:
         name = self.upstream.name
         self.upstream.note_failure()
+        self._audit.tally("upstream.failed", "", name)
         log.warning("Server %s %s%s", name, failure, failure.cause and f": {failure.cause}")
         return RpcError(INTERNAL_ERROR, f"The server '{name}' {failure}.", status=failure.status)

@@ -10,7 +10,7 @@ from mcpweir_core.errors import UnavailableError
 from mcpweir_core.interruption import Interruptible
 from mcpweir_core.tokens.access_tokens import VerifiedToken
 from mcpweir_core.tokens.resource_guard import ResourceGuard
-from mcpweir_core.wire import messages
+from mcpweir_core.wire import messages, trace_context
 from mcpweir_core.wire.messages import Json, RpcError
 from mcpweir_gateway import inbound
 from mcpweir_gateway.answer import Answer
@@ -54,6 +54,8 @@ class GatewayRoute:
         try:
             if verb == "POST":
                 message = messages.parse_object(body := await inbound.read_body(headers, receive))
+                if trace_id := trace_context.settle(message, headers):
+                    client = client._replace(trace_id=trace_id)
             is_legacy = verb != "POST" or inbound.is_legacy(headers, message)
             await self._serve(client, scope, headers, body, message, is_legacy, answer)
         except asyncio.CancelledError:

@@ -14,6 +14,7 @@ from mcpweir_core.asgi import Headers, Scope, Send
 from mcpweir_core.concurrency import in_background
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.http_client import new_session
+from mcpweir_core.wire import trace_context
 from mcpweir_core.wire.messages import INTERNAL_ERROR, RpcError
 
 Listen = Callable[[Path], contextlib.AbstractAsyncContextManager[None]]
@@ -36,7 +37,7 @@ class Home:
         passed = {
             name.decode(): value.decode("latin-1")
             for name, value in headers.items()
-            if name.startswith(b"mcp-") or name in (b"authorization", b"content-type")
+            if name.startswith(b"mcp-") or name in (b"authorization", b"content-type", *trace_context.HEADERS)
         }
         async with await self._request(scope, passed, body) as response:
             kept = [

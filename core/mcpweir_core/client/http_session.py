@@ -14,7 +14,7 @@ from mcpweir_core.client.connection import (
 from mcpweir_core.client.http_endpoint import Head, HttpEndpoint
 from mcpweir_core.client.stateless_http import Credential
 from mcpweir_core.encoding import new_id
-from mcpweir_core.wire import sse
+from mcpweir_core.wire import sse, trace_context
 from mcpweir_core.wire.messages import Json, RpcRequest
 
 _PATIENCE_SECONDS = 1
@@ -100,7 +100,8 @@ class HttpSession(Channel):
             return await self._endpoint.send(method, body, headers, take, is_endless=True)
 
         try:
-            is_done = await send("POST", encode_for_server(request))
+            trace = trace_context.headers_for(request.get("params") or {})
+            is_done = await send("POST", encode_for_server(request), **trace)
             # A server may close a stream early, and have the client poll for the rest.
             while not is_done and events and (resumed_at := events.last_id or resumed_at):
                 await asyncio.sleep(max(events.retry_milliseconds / 1000, _LEAST_PAUSE_SECONDS))

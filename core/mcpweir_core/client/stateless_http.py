@@ -11,7 +11,7 @@ from mcpweir_core.client.connection import (
     parse_message,
 )
 from mcpweir_core.client.http_endpoint import Head, HttpEndpoint
-from mcpweir_core.wire import mirrored_headers
+from mcpweir_core.wire import mirrored_headers, trace_context
 from mcpweir_core.wire.messages import PROTOCOL_VERSION, RpcRequest
 
 Credential = Callable[[], Mapping[str, str]]
@@ -48,6 +48,7 @@ class StatelessHttp:
         headers = {
             **(route.credential or self._credential()),
             **route.headers,
+            **trace_context.headers_for(request.params),
             "MCP-Protocol-Version": PROTOCOL_VERSION,
             "Mcp-Method": request.method,
         }
