@@ -18,6 +18,7 @@ class Target(NamedTuple):
     pid: int
     request: Callable[[], bytes]
     check: Callable[[list[bytes]], None]  # raises unless every answer is right
+    take: Callable[[bytes], None] = lambda _answer: None  # sees each answer before the next request
 
 
 class Round(NamedTuple):
@@ -78,6 +79,7 @@ async def _ask_until(target: Target, deadline: float, answers: list[bytes]) -> N
         answers.append(
             await (reader.readexactly(int(length[1])) if length else reader.readuntil(b"\r\n0\r\n\r\n"))
         )
+        target.take(answers[-1])
     writer.close()
 
 

@@ -86,7 +86,7 @@ class DatabaseTrust(Trust):
 
     async def _read(self) -> None:
         asked_at, database = time.monotonic(), self._store.database
-        if database.peek(head.READ_SEQUENCE) != self.cursor:
+        if await database.poll(head.READ_SEQUENCE) != self.cursor:
             async with asyncio.timeout(_READ_TIMEOUT_SECONDS):
                 while (
                     changes := await database.read(_changes_since, self.cursor)
