@@ -7,7 +7,10 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
+from mcpweir_core.durations import DAY
 from mcpweir_core.encoding import new_id
+from mcpweir_core.storage import counters
+from mcpweir_core.storage.database import tidy
 from mcpweir_core.storage.schema import approvals
 from mcpweir_core.storage.store import Store
 from mcpweir_core.text import visible
@@ -22,6 +25,7 @@ MAX_WAITING_BYTES = 16 * 1024 * 1024
 
 Status = Literal["waiting", "approved", "denied"]
 
+_FIRST_TO_LOAD = counters.Limit(1, 3650 * DAY)
 _LIGHT_COLUMNS = [column for column in approvals.c if column is not approvals.c.sealed_arguments]
 
 
@@ -169,8 +173,15 @@ class Approvals:
         )
 
 
-def end_outdated(connection: Connection, policy_digest: str) -> None:
-    connection.execute(delete(approvals).where(approvals.c.policy_digest != policy_digest))
+def end_outdated(connection: Connection, policy_digest: str, replaced: str | None) -> None:
+    """Replicas change policy one by one, and one that lags must not end the approvals of those ahead."""
+    is_outdated = approvals.c.policy_digest != policy_digest
+    if connection.dialect.name != "sqlite":
+        try:
+            counters.take(connection, f"policy:{policy_digest}", _FIRST_TO_LOAD)
+        except counters.LimitReachedError:
+            is_outdated = approvals.c.policy_digest == (replaced or "")
+    tidy(connection, approvals, is_outdated)
 
 
 def record(

@@ -53,7 +53,7 @@ class InForce:
         while self._loaders:
             if cleared_for != (current := self.policy.digest):
                 with contextlib.suppress(UnavailableError):  # they would not pass anyway, but still be listed
-                    await store.database.write(approvals.end_outdated, current)
+                    await store.database.write(approvals.end_outdated, current, cleared_for)
                     cleared_for = current
             await asyncio.sleep(_POLL_SECONDS)
             for index, (path, load) in enumerate(self._loaders):

@@ -11,6 +11,7 @@ from mcpweir_authz.clients.profile import Profile
 from mcpweir_authz.store import head, revocations
 from mcpweir_core.durations import DAY
 from mcpweir_core.errors import OperatorError
+from mcpweir_core.storage.database import tidy
 from mcpweir_core.storage.schema import clients
 
 REGISTERED_PREFIX = "dcr-"
@@ -67,7 +68,7 @@ def register(connection: Connection, client: Client) -> None:
         clients.c.expires_at <= time.time() + UNUSED_LIFETIME, ~clients.c.used
     )
     surplus = unused.order_by(clients.c.expires_at.desc()).offset(MAX_UNUSED)
-    connection.execute(delete(clients).where(clients.c.id.in_(surplus)))
+    tidy(connection, clients, clients.c.id.in_(surplus.correlate(None)))
 
 
 def mark_used(connection: Connection, client: Client, grant_lifetime: int) -> None:

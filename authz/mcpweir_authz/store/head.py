@@ -1,15 +1,18 @@
 """The one row that orders every change which workers and verifiers must learn of.
 
 Its lock makes sequence numbers commit in order, on PostgreSQL too. Take it before any other lock.
+It is an advisory lock, since those who share a row's lock can keep its writer waiting for ever.
 """
 
 import time
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, update
 
+from mcpweir_core.storage.database import take_turns
 from mcpweir_core.storage.schema import head
 
 READ_SEQUENCE = "SELECT sequence FROM head"
+_LOCK = "mcpweir head"
 
 
 def current(connection: Connection) -> int:
@@ -19,12 +22,12 @@ def current(connection: Connection) -> int:
 
 def advance(connection: Connection, past: int = 0) -> int:
     """Following the clock keeps numbers rising even past a restored backup."""
-    locked = connection.execute(select(head.c.sequence).with_for_update()).scalar_one()
-    sequence: int = max(locked + 1, past + 1, time.time_ns() // 1000)
+    take_turns(connection, _LOCK)
+    sequence = max(current(connection) + 1, past + 1, time.time_ns() // 1000)
     connection.execute(update(head).values(sequence=sequence))
     return sequence
 
 
 def hold(connection: Connection) -> None:
     """Keep revocations out until this transaction ends, so that none misses a row that it adds."""
-    connection.execute(select(head.c.sequence).with_for_update(read=True))
+    take_turns(connection, _LOCK, shared=True)

@@ -2,12 +2,11 @@
 
 import time
 
-from sqlalchemy import Connection, Table, delete, select
-
 from mcpweir_authz.settings import TOKEN_HORIZON
 from mcpweir_authz.store import signing_keys
 from mcpweir_core.durations import MINUTE
 from mcpweir_core.storage import schema
+from mcpweir_core.storage.database import tidy
 from mcpweir_core.storage.store import Store
 
 _BATCH = 1000
@@ -20,6 +19,7 @@ _KEPT_PAST_EXPIRY = {
     schema.approvals: 0,
     schema.ledger: 0,
     schema.mcp_sessions: 0,
+    schema.session_notes: 0,
     schema.provider_sessions: 0,
     schema.departures: 0,
     schema.devices: 10 * MINUTE,  # a device that asks late is told that it expired
@@ -33,12 +33,6 @@ async def keep_up(store: Store, key_lifetime: int) -> None:
     database = store.database
     await database.write(signing_keys.maintain, store.master_key, key_lifetime)
     for table, seconds in _KEPT_PAST_EXPIRY.items():
-        while await database.write(_delete_batch, table, int(time.time()) - seconds) == _BATCH:
+        is_expired = table.c.expires_at < int(time.time()) - seconds
+        while await database.write(tidy, table, is_expired, _BATCH) >= _BATCH:
             pass
-
-
-def _delete_batch(connection: Connection, table: Table, before: int) -> int:
-    (key,) = table.primary_key
-    is_expired = table.c.expires_at < before
-    batch = select(key).where(is_expired).limit(_BATCH)
-    return connection.execute(delete(table).where(key.in_(batch), is_expired)).rowcount

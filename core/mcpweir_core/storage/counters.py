@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import Connection, case, delete, update
+from sqlalchemy import Connection, case, delete, select, update
 
 from mcpweir_core.storage.database import upsert
 from mcpweir_core.storage.schema import counters
@@ -50,4 +50,7 @@ def reset(connection: Connection, key: str) -> None:
 
 
 def reset_all(connection: Connection, prefix: str) -> None:
-    connection.execute(delete(counters).where(counters.c.key.startswith(prefix, autoescape=True)))
+    """Shortest key first, which is the order in which they are taken."""
+    keys = select(counters.c.key).where(counters.c.key.startswith(prefix, autoescape=True))
+    for key in sorted(connection.scalars(keys)):
+        reset(connection, key)

@@ -204,6 +204,8 @@ audit_heads = Table(
     Column("first_sequence", BigInteger, nullable=False),
     Column("sequence", BigInteger, nullable=False),
     Column("mac", Text, nullable=False),
+    Column("folder_id", Text),  # each replica may have a folder of its own
+    Column("place", Text),  # its host and path
 )
 
 approvals = Table(
@@ -242,4 +244,25 @@ mcp_sessions = Table(
     Column("user_id", Text, nullable=False, index=True),
     Column("sealed_state", LargeBinary, nullable=False),
     Column("expires_at", Double, nullable=False, index=True),
+)
+
+# What a session's client told one replica, and another is waiting for.
+session_notes = Table(
+    "session_notes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("session_hash", Text, nullable=False),
+    Column("user_id", Text, nullable=False, index=True),
+    Column("sealed_note", LargeBinary, nullable=False, info={"purpose": "session note {id}"}),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+# The one replica that serves a sticky server. With no `held_until`, its disk has the server's state.
+server_homes = Table(
+    "server_homes",
+    metadata,
+    Column("server", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("host", Text, nullable=False),
+    Column("held_until", Double),
 )

@@ -16,6 +16,7 @@ def upgrade() -> None:
     _agents()
     _vault()
     _decisions()
+    _replicas()
 
 
 def _sign_in() -> None:
@@ -93,4 +94,24 @@ def _decisions() -> None:
         _required("id", sa.Text, primary_key=True),
         _required("summaries", sa.JSON),
         _required("expires_at", sa.Double, index=True),
+    )
+
+
+def _replicas() -> None:
+    op.add_column("audit_heads", sa.Column("folder_id", sa.Text))
+    op.add_column("audit_heads", sa.Column("place", sa.Text))
+    op.create_table(
+        "session_notes",
+        _required("id", sa.Text, primary_key=True),
+        _required("session_hash", sa.Text),
+        _required("user_id", sa.Text, index=True),
+        _required("sealed_note", sa.LargeBinary),
+        _required("expires_at", sa.Double, index=True),
+    )
+    op.create_table(
+        "server_homes",
+        _required("server", sa.Text, primary_key=True),
+        _required("holder", sa.Text),
+        _required("host", sa.Text),
+        sa.Column("held_until", sa.Double),
     )
