@@ -15,7 +15,9 @@ ROUNDS = 3
 
 
 def ours(server: list[str]) -> None:
-    command = python_module("mcpweir", "fuzz", "--yes", "--max-time=10", "--", *server)
+    command = python_module(
+        "mcpweir", "fuzz", "--yes", "--max-time=10", "--allow-write", server[-1], "--", *server
+    )
     subprocess.run(command, check=True, capture_output=True)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from mcpweir.config import Config
+from mcpweir.sandboxing import is_sandboxed, sandbox_of
 from mcpweir.scanning import START_SECONDS, Scanner, ScanOptions, visit_all
 from mcpweir.signals import run_until_signalled
 from mcpweir.temporary_clients import TemporaryClients, temporary_clients
@@ -96,8 +97,18 @@ async def _visit(
     if entry.command:
         env, patience = entry.environment, max(timeout, START_SECONDS)
         folder = config.path.parent.absolute()
+        try:
+            sandbox = sandbox_of(config, name)
+        except OperatorError as error:
+            return Scan(errors=[str(error)]), None
         return await live.scan_command(
-            entry.command, env, name, folder=folder, secrets=secrets_of(entry.command, env), timeout=patience
+            entry.command,
+            env,
+            name,
+            folder=folder,
+            sandbox=sandbox,
+            secrets=secrets_of(entry.command, env),
+            timeout=patience,
         )
     url, token = str(entry.upstream or entry.resource), ""
     if clients and (entry.resource or entry.mint_token):
@@ -121,6 +132,7 @@ def _configured_facts(config: Config, name: str, *, is_pinned: bool) -> Json:
         "behind_gateway": entry.is_behind_gateway,
         "pinned": is_pinned,
         "shared": entry.shared,
+        "sandboxed": is_sandboxed(config, name),
         "scopes": list(entry.scopes),
         "groups": list(entry.groups or ()),
     }

@@ -139,6 +139,7 @@ class Settings(Section):
 class Config:
     path: Path
     settings: Settings
+    secret_files: tuple[Path, ...] = ()  # those that ${file:path} names
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -147,9 +148,10 @@ class Config:
             raise OperatorError(
                 f"{path}: no such file. Run `mcpweir init` to make one, or name yours with --config."
             )
-        settings = YamlFile(path).parse(Settings, partial(_expand, path.parent))
+        files: list[Path] = []
+        settings = YamlFile(path).parse(Settings, partial(_expand, path.parent, files))
         egress.use(settings.network.egress(path.parent.absolute()))
-        return cls(path, settings)
+        return cls(path, settings, tuple(files))
 
     @property
     def state_folder(self) -> Path:
@@ -200,7 +202,7 @@ class Config:
         return Fleet(servers, settings.default_server)
 
 
-def _expand(folder: Path, text: str) -> str:
+def _expand(folder: Path, files: list[Path], text: str) -> str:
     """Replace ${VARIABLE} and ${file:path}. `$${` stands for a plain `${`."""
 
     def value_of(match: re.Match[str]) -> str:
@@ -208,7 +210,7 @@ def _expand(folder: Path, text: str) -> str:
         if escaped:
             return "$"
         if closed and name.startswith("file:"):
-            path = folder / name.removeprefix("file:")
+            files.append(path := folder / name.removeprefix("file:"))
             try:
                 return path.read_text(encoding="utf-8-sig").strip()
             except (OSError, ValueError):

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from mcpweir.cli.reports import token_in
+from mcpweir.sandboxing import SandboxOptions
 from mcpweir_core.client.command_line import secrets_in_url, secrets_of
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.findings.json_report import read_findings
@@ -29,7 +30,7 @@ REMOTE_RATE = 10
 
 
 @dataclass(frozen=True)
-class FuzzOptions:
+class FuzzOptions(SandboxOptions):
     """As the options of `mcpweir fuzz`, but `identities` and `foreign_token` hold the tokens themselves."""
 
     seed: int | None = None
@@ -48,7 +49,6 @@ class FuzzOptions:
     campaign: str | Path | None = None
     corpus: str | Path | None = None
     replay: str | Path | None = None
-    config: str | Path | None = None
 
 
 @contextlib.asynccontextmanager
@@ -75,12 +75,15 @@ async def planned(target: str | Sequence[str | Path], options: FuzzOptions) -> A
             )
         command = [*map(str, target)]
         identities = Identities(other_secrets=secrets_of(command, options.env))
-        yield plan(
-            ProcessTarget(command, options.env, identities.secrets), identities, limits=limits(options.rate)
+        process = ProcessTarget(
+            command, options.env, identities.secrets, options.chosen_sandbox(by_default=True)
         )
+        yield plan(process, identities, limits=limits(options.rate))
         return
     if options.env:
         raise OperatorError("--env is for a command. A server at a URL has its own environment.")
+    if options.asks_for_sandbox:
+        raise OperatorError("The sandbox is for a command. A server at a URL is already running.")
     from mcpweir import fuzz_identities
 
     server = fuzz_identities.configured_server(target, options.config)

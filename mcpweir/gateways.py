@@ -7,6 +7,7 @@ from pathlib import Path
 from cachetools import TTLCache
 
 from mcpweir.config import Config
+from mcpweir.sandboxing import sandbox_of
 from mcpweir_authz.service import AuthorizationService
 from mcpweir_core.asgi import App
 from mcpweir_core.concurrency import in_background
@@ -32,7 +33,7 @@ _MINTED_REUSE_SECONDS = 30  # each lasts at least a minute
 def new_upstream(config: Config, name: str, mint: Mint, state_folder: Path) -> Upstream:
     entry = config.settings.servers[name]
     if entry.command:
-        return StdioUpstream(name, entry, config.path.parent, state_folder)
+        return StdioUpstream(name, entry, config.path.parent, state_folder, sandbox_of(config, name))
     return HttpUpstream(name, entry, mint)
 
 

@@ -14,6 +14,7 @@ from mcpweir.state import open_minter
 from mcpweir_core.client.connection import Route, ServerError
 from mcpweir_core.client.legacy_server import LegacyServer
 from mcpweir_core.client.listing import EVERY_CAPABILITY, list_all
+from mcpweir_core.errors import OperatorError
 from mcpweir_core.text import exact, visible
 from mcpweir_core.tokens.access_tokens import MACHINE_PREFIX, Caller
 from mcpweir_core.wire.messages import Json, member, new_request
@@ -36,6 +37,8 @@ async def read_servers(config: Config, names: list[str]) -> dict[str, ServerPins
         try:
             async with turns:
                 return await _read(new_upstream(config, name, mint, Path(scratch)))
+        except OperatorError as error:
+            return str(error)
         except ServerError as error:
             return _explained(name, error, Path(scratch))
 
@@ -79,8 +82,9 @@ async def _read(upstream: Upstream) -> ServerPins:
 def _explained(name: str, error: ServerError, scratch: Path) -> str:
     """The scratch folder is about to go, so a process's last words are shown in place of their path."""
     last_words = "".join(path.read_text(errors="replace") for path in scratch.glob(f"{name.lower()}/*/*.log"))
-    detail = visible(last_words[-500:], 500) or ("" if str(scratch) in error.cause else error.cause)
-    return f"The server '{name}' {error}{detail and f': {detail}'}"
+    is_told_otherwise = str(scratch) in error.cause or error.advice
+    detail = visible(last_words[-500:], 500) or ("" if is_told_otherwise else error.cause)
+    return f"The server '{name}' {error}{detail and f': {detail}'}\n{error.advice}".rstrip()
 
 
 async def _minter(config: Config, stack: contextlib.AsyncExitStack) -> Mint:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from mcpweir.sandboxing import SandboxOptions
 from mcpweir_core.client.command_line import label_of, label_of_url, secrets_of
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.findings.finding import Report, Rule, Skipped
@@ -31,7 +32,7 @@ _NOT_ENTERED = {".git", "node_modules", "__pycache__", "site-packages"}
 
 
 @dataclass(frozen=True)
-class ScanOptions:
+class ScanOptions(SandboxOptions):
     local: bool = False
     start: bool = False
     token: str = field(default="", repr=False)
@@ -49,6 +50,8 @@ def scan_targets(targets: Sequence[str], options: ScanOptions) -> Report:
         raise OperatorError("--token needs exactly one URL, since a token is for one server.")
     if options.env and not options.command:
         raise OperatorError("--env is for a command after --.")
+    if options.asks_for_sandbox and not (options.command or options.start):
+        raise OperatorError("The sandbox is for a command after --, or for --start.")
     scanner = Scanner(options)
     scanner.read_paths([Path(each) for each in targets if each not in urls])
     labels = [
@@ -76,6 +79,7 @@ class Scanner:
         self.counts = dict.fromkeys(("servers", "tools", "client_configs", "source_trees"), 0)
         self.advisories = configs.load_advisories(options.osv)
         self._options = options
+        self._sandbox = options.chosen_sandbox(by_default=False)
         self._offerings: list[Offering] = []
         self._visits: list[Visit] = []
         self._read: set[Path] = set()
@@ -152,7 +156,15 @@ class Scanner:
         command, env = self._options.command, self._options.env
         name, timeout = label_of(command), max(self._options.timeout, START_SECONDS)
         self._visits.append(
-            partial(live.scan_command, command, env, name, secrets=secrets_of(command, env), timeout=timeout)
+            partial(
+                live.scan_command,
+                command,
+                env,
+                name,
+                sandbox=self._sandbox,
+                secrets=secrets_of(command, env),
+                timeout=timeout,
+            )
         )
         return name
 
@@ -266,7 +278,15 @@ class Scanner:
         elif command:
             timeout = max(timeout, START_SECONDS)
             self._visits.append(
-                partial(live.scan_command, command, env, name, secrets=secrets, timeout=timeout)
+                partial(
+                    live.scan_command,
+                    command,
+                    env,
+                    name,
+                    sandbox=self._sandbox,
+                    secrets=secrets,
+                    timeout=timeout,
+                )
             )
         else:
             self._visits.append(

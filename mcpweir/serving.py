@@ -20,6 +20,7 @@ from uvicorn.supervisors import Multiprocess
 from mcpweir.application import Application
 from mcpweir.config import Config
 from mcpweir.http_protocol import BoundedHeadProtocol
+from mcpweir.sandboxing import sandbox_of
 from mcpweir.state import open_state
 from mcpweir_core.errors import OperatorError
 from mcpweir_gateway.workers import Workers
@@ -79,6 +80,8 @@ def _serve(config: Config, workers: int, sockets: Path) -> None:
     )
     # Mistakes surface here, once and readably, rather than in each worker.
     InForce(config.policy_files)
+    for name in config.behind_gateway:
+        sandbox_of(config, name)
     with contextlib.closing(open_state(config)) as store:
         store.audit.record("server.started", workers=workers)
     try:

@@ -23,7 +23,7 @@ from mcpweir_fuzz.corpus import Corpus
 from mcpweir_fuzz.inputs.drawn import Drawer
 from mcpweir_fuzz.lab import Lab, unconfirmed
 from mcpweir_fuzz.model import Model
-from mcpweir_fuzz.omissions import omissions
+from mcpweir_fuzz.omissions import omissions, refused_writes
 from mcpweir_fuzz.operations import Operation, list_operations
 from mcpweir_fuzz.pace import Pace
 from mcpweir_fuzz.proofs import Check
@@ -151,6 +151,7 @@ class Campaign:
         await schedule.run()
         if not (lab.target.is_process or lab.identities.users):  # users are watched all along
             await lab.bench.rig.watch.renew_if_dead(await lab.bench.instance(), OWNER)
+        self._errors += refused_writes(lab)
         if self._selection.tools and not any(each.operation.is_tool for each in lab.model.reached):
             self._errors.append("No tool accepted a call. Give example arguments in a campaign file.")
 

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from mcpweir_core.findings.finding import Skipped
+from mcpweir_core.sandbox.advice import NO_WRITING, grants_for
+from mcpweir_core.text import visible
 from mcpweir_fuzz.checks import CHECKS, crash, handle_cross_user, hang, state_leak, state_poisoned
 from mcpweir_fuzz.lab import Lab
 from mcpweir_fuzz.schedule import LEARNING, Schedule
 from mcpweir_fuzz.selection import Selection
+from mcpweir_fuzz.targets.process import ProcessTarget
 
 
 def omissions(
@@ -38,6 +41,25 @@ def omissions(
             yield Skipped(key[0], f"Seen once, and not again in a replay: {proof.message}")
     yield from (Skipped(f"tool {tool}", f"Not called: {why}.") for tool, why in selection.left_out.items())
     yield from _neglected_tools(lab)
+    for name, said in lab.bench.rig.tally.hindered.items():
+        yield from (Skipped(f"tool {name}", f"The sandbox stopped it. {hint}") for hint in _hints(lab, said))
+
+
+def refused_writes(lab: Lab) -> list[str]:
+    """Errors, since a server that could not store anything would pass every check of its state."""
+    tally = lab.bench.rig.tally
+    stopped = {
+        name: said
+        for name, said in tally.hindered.items()
+        if name not in tally.reached and NO_WRITING.search(said)
+    }
+    names = visible(", ".join(stopped), 300)
+    return [f"The sandbox stopped {names}. {hint}" for hint in _hints(lab, " ".join(stopped.values()))]
+
+
+def _hints(lab: Lab, said: str) -> Iterator[str]:
+    if isinstance(lab.target, ProcessTarget) and lab.target.sandbox:
+        yield from grants_for(lab.target.sandbox, said)
 
 
 def _neglected_tools(lab: Lab) -> Iterator[Skipped]:

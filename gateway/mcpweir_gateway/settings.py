@@ -6,13 +6,14 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from mcpweir_core.durations import DAY, MINUTE, Seconds
+from mcpweir_core.sandbox.settings import SandboxEntry
 from mcpweir_core.urls import parse_http_url
 from mcpweir_core.wire.eras import Era
 from mcpweir_core.wire.mirrored_headers import HEADER_NAME
 from mcpweir_core.yaml_file import Section
 
 HTTP_KEYS = ("headers", "mint_token")
-STDIO_KEYS = ("env", "shared", "max_processes")
+STDIO_KEYS = ("env", "shared", "max_processes", "sandbox")
 GATEWAY_KEYS = ("timeout", "idle_timeout", "era", "recheck_pins_after")
 
 _OUR_HEADERS = re.compile(
@@ -55,6 +56,7 @@ class UpstreamSettings(Section):
     env: dict[Annotated[str, AfterValidator(_variable_name)], str | bool] = Field(
         default_factory=dict, repr=False
     )
+    sandbox: SandboxEntry = None
     shared: bool = False
     max_processes: Annotated[int, Field(ge=1)] = 50
     timeout: Annotated[Seconds, Field(gt=0)] = 5 * MINUTE

@@ -11,6 +11,7 @@ from mcpweir_core.client.legacy_server import LegacyServer
 from mcpweir_core.client.listing import EVERY_CAPABILITY
 from mcpweir_core.client.stdio import Program
 from mcpweir_core.encoding import digest
+from mcpweir_core.sandbox.grants import Sandbox
 from mcpweir_core.wire.eras import Era
 from mcpweir_core.wire.messages import META_CAPABILITIES, Json, RpcRequest, member, without
 from mcpweir_gateway.client import Client
@@ -23,11 +24,17 @@ _LOCK_ATTEMPTS = 50
 
 class StdioUpstream(Upstream):
     def __init__(
-        self, name: str, settings: UpstreamSettings, working_folder: Path, state_folder: Path
+        self,
+        name: str,
+        settings: UpstreamSettings,
+        working_folder: Path,
+        state_folder: Path,
+        sandbox: Sandbox | None,
     ) -> None:
         super().__init__(name, settings, settings.max_processes)
         self._working_folder = working_folder.absolute()
         self._state_folder = state_folder.absolute() / name.lower()
+        self._sandbox = sandbox
         self._is_only_legacy = False
 
     async def home_of(self, client: Client, *, is_legacy: bool) -> str:
@@ -71,9 +78,13 @@ class StdioUpstream(Upstream):
         with program.stderr_path.with_name("owner").open() as lock:
             await _wait_for_lock(lock.fileno())
             program = program._replace(inherited_files=[lock.fileno()])
-            connection = await handshake.start_process(
-                program, settings.timeout, order, capabilities, is_shared=settings.shared
-            )
+            try:
+                connection = await handshake.start_process(
+                    program, settings.timeout, order, capabilities, is_shared=settings.shared
+                )
+            except ServerError as error:
+                error.cause = ". ".join(filter(None, (error.cause, error.advice)))
+                raise
         if order[0] == "modern" and isinstance(connection, LegacyServer):
             self._is_only_legacy = True  # which spares the next process the probe
         return connection
@@ -97,6 +108,8 @@ class StdioUpstream(Upstream):
             {"HOME": str(home), "TMPDIR": str(scratch), **environment},
             self._working_folder,
             folder / "stderr.log",
+            sandbox=self._sandbox,
+            own_folders=(home, state, scratch),
         )
 
 

@@ -32,6 +32,17 @@ def fuzz(
         Values, typer.Option(help="A group of the users made for a server in the config. Repeatable.")
     ] = None,
     env: reports.Variables = None,
+    sandbox: Annotated[
+        bool | None,
+        typer.Option(
+            "--sandbox/--no-sandbox",
+            help="Confine the command. By default, if bubblewrap works.",
+            show_default=False,
+        ),
+    ] = None,
+    allow_read: reports.AllowRead = None,
+    allow_write: reports.AllowWrite = None,
+    allow_network: reports.AllowNetwork = False,
     include: Annotated[
         Values, typer.Option(metavar="TOOL", help="Call it despite openWorldHint. Repeatable.")
     ] = None,
@@ -82,6 +93,10 @@ def fuzz(
         foreign_token=foreign_token and reports.token_in(foreign_token, "another server"),
         groups=group or (),
         env=reports.pairs("--env", "KEY=VALUE", env),
+        sandbox=sandbox,
+        allow_read=allow_read or (),
+        allow_write=allow_write or (),
+        allow_network=allow_network,
         checks=check or (),
         include=include or (),
         exclude=exclude or (),

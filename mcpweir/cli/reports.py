@@ -28,6 +28,15 @@ Variables = Annotated[
     list[str] | None,
     typer.Option("--env", metavar="KEY=VALUE", help="A variable for the command. Repeatable."),
 ]
+AllowRead = Annotated[
+    list[Path] | None,
+    typer.Option("--allow-read", metavar="PATH", help="Let the sandboxed server read it. Repeatable."),
+]
+AllowWrite = Annotated[
+    list[Path] | None,
+    typer.Option("--allow-write", metavar="PATH", help="Let the sandboxed server change it. Repeatable."),
+]
+AllowNetwork = Annotated[bool, typer.Option("--allow-network", help="Give the sandboxed server the network.")]
 
 
 class TakesCommand(TyperCommand):

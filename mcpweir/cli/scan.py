@@ -36,6 +36,15 @@ def scan(
         str | None, typer.Option(metavar="ENV_VAR", help="The variable with a token for the URL.")
     ] = None,
     env: reports.Variables = None,
+    sandbox: Annotated[
+        bool | None,
+        typer.Option(
+            "--sandbox/--no-sandbox", help="Confine the servers that it starts.", show_default=False
+        ),
+    ] = None,
+    allow_read: reports.AllowRead = None,
+    allow_write: reports.AllowWrite = None,
+    allow_network: reports.AllowNetwork = False,
     osv: OsvFiles = None,
     all_bandit: Annotated[bool, typer.Option("--all-bandit", help="Also what no tool can reach.")] = False,
     timeout: Timeout = 10,
@@ -56,6 +65,10 @@ def scan(
         token=reports.token_in(token, "the URL") if token else "",
         command=context.meta["command"],
         env=reports.pairs("--env", "KEY=VALUE", env),
+        sandbox=sandbox,
+        allow_read=allow_read or (),
+        allow_write=allow_write or (),
+        allow_network=allow_network,
         osv=osv or (),
         all_bandit=all_bandit,
         timeout=timeout,

@@ -27,6 +27,7 @@ servers:
   # notes:
   #   command: [mcp-server-memory]
   #   env: {MEMORY_FILE_PATH: "{state}/memory.jsonl"}
+  #   sandbox: true   # no network, and none of your files. The default with an issuer beyond loopback
 
   # A server that verifies tokens itself, with mcpweir.protect().
   # billing:

@@ -13,7 +13,7 @@ from mcpweir_policies.conditions import AS_CEL, Condition, Vocabulary, source_of
 _TEXT, _FLAG, _NUMBER = cel.Type.STRING, cel.Type.BOOL, cel.Type.INT
 SERVER_FACTS = {
     **dict.fromkeys(("name", "transport", "issuer"), _TEXT),
-    **dict.fromkeys(("behind_gateway", "pinned", "shared", "is_loopback", "uses_tls"), _FLAG),
+    **dict.fromkeys(("behind_gateway", "pinned", "shared", "sandboxed", "is_loopback", "uses_tls"), _FLAG),
     **dict.fromkeys(("speaks_modern", "uses_sessions", "needs_token", "checks_origin"), _FLAG),
     **dict.fromkeys(("pkce", "iss_parameter", "client_documents", "revocation"), _FLAG),
     **dict.fromkeys(("protocol_versions", "scopes", "groups"), cel.Type.List(_TEXT)),

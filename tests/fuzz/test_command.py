@@ -90,7 +90,7 @@ def test_a_terminal_is_asked_shows_progress_and_ctrl_c_leaves_a_report(tmp_path)
     ours, theirs = pty.openpty()
     log, shown = tmp_path / "log", bytearray()
     command = python_module(
-        "mcpweir", "fuzz", "--format=json", f"--env=LOG={log}", "--", *script(tmp_path, NOTES)
+        "mcpweir", "fuzz", "--no-sandbox", "--format=json", f"--env=LOG={log}", "--", *script(tmp_path, NOTES)
     )
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "150", "TMPDIR": str(tmp_path)}
 
@@ -136,7 +136,9 @@ def test_a_replay_that_cannot_get_to_the_fault_is_not_a_fix(tmp_path):
 def test_a_seed_makes_the_same_calls(tmp_path):
     def calls(seed, name):
         options = {"seed": seed, "max_sequences": 15, "env": {"LOG": str(tmp_path / name)}}
-        run_campaign(script(tmp_path, NOTES), checks=["state-leak"], **BRIEF | options)
+        run_campaign(
+            script(tmp_path, NOTES), checks=["state-leak"], allow_write=[tmp_path], **BRIEF | options
+        )
         return [line.partition(" ")[2] for line in (tmp_path / name).read_text().splitlines()]
 
     assert calls(1, "first") == calls(1, "again") != calls(2, "other")

@@ -49,7 +49,9 @@ def test_a_process_gets_scratch_folders_a_bare_environment_and_paths_inside(tmp_
         """,
     )
     environment = {"LOG": str(tmp_path / "log"), "STORE": "{state}/store"}
-    run_campaign([python, "server.py"], env=environment, **BRIEF | {"max_sequences": 20})
+    run_campaign(
+        [python, "server.py"], env=environment, allow_write=[tmp_path], **BRIEF | {"max_sequences": 20}
+    )
     calls = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     assert len(calls) > 20
     for call in calls:

@@ -56,6 +56,7 @@ class ServerError(Exception):
         super().__init__(problem)
         self.status = status
         self.cause = cause
+        self.advice = ""  # for the operator, if it failed to start in the sandbox
 
 
 class NotMcpError(ServerError):

@@ -90,8 +90,10 @@ async def start_process(
                 if "legacy" in eras_to_try
                 else channel
             )
-        except ServerError:
+        except ServerError as error:
             if len(eras_to_try) == 1 or channel.is_open:
+                await channel.close()  # which collects its last words
+                error.advice = await channel.advice()
                 raise
     # Some servers exit at a greeting of the other era.
     await channel.close()

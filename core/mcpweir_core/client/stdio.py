@@ -11,6 +11,9 @@ from typing import NamedTuple, Self
 
 from mcpweir_core.client.channel import Call, Channel
 from mcpweir_core.client.connection import ServerError, encode_for_server, parse_message, too_large, too_slow
+from mcpweir_core.errors import OperatorError
+from mcpweir_core.sandbox.bubblewrap import Confinement
+from mcpweir_core.sandbox.grants import Sandbox
 from mcpweir_core.wire.messages import MAX_RESULT_BYTES, Json
 
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ")
@@ -24,17 +27,25 @@ class Program(NamedTuple):
     folder: Path
     stderr_path: Path  # gets the end of what it wrote there, which may hold secrets and so is not logged
     inherited_files: Sequence[int] = ()
+    sandbox: Sandbox | None = None
+    own_folders: Sequence[Path] = ()  # where it may write in the sandbox
 
 
 class StdioChannel(Channel):
     def __init__(
-        self, process: asyncio.subprocess.Process, stderr_path: Path, timeout: float, is_shared: bool
+        self,
+        process: asyncio.subprocess.Process,
+        stderr_path: Path,
+        confinement: Confinement | None,
+        timeout: float,
+        is_shared: bool,
     ) -> None:
         super().__init__(timeout, is_shared=is_shared)
         if not (process.stdin and process.stdout and process.stderr):
             raise ValueError("the process needs three pipes")
         self._process, self._stdin = process, process.stdin
         self._stderr, self._stderr_path = bytearray(), stderr_path
+        self._confinement = confinement
         self._closing = asyncio.Event()
         self.tasks.start(self._read(process.stdout))
         self.tasks.start(self._watch())
@@ -44,22 +55,40 @@ class StdioChannel(Channel):
     @classmethod
     async def start(cls, program: Program, timeout: float, *, is_shared: bool = False) -> Self:
         basics = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        command, environment, files = (
+            program.command,
+            {**basics, **program.environment},
+            program.inherited_files,
+        )
+        confinement = None
         try:
+            if program.sandbox:
+                confinement = await asyncio.to_thread(
+                    Confinement, program.sandbox, command, environment, program.folder, program.own_folders
+                )
+                command, environment, files = confinement.command, {}, [*files, *confinement.files]
             process = await asyncio.create_subprocess_exec(
-                *program.command,
+                *command,
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,
-                env={**basics, **program.environment},
+                env=environment,
                 cwd=program.folder,
                 start_new_session=True,  # so that its own children can be ended with it
-                pass_fds=program.inherited_files,
+                pass_fds=files,
                 limit=MAX_RESULT_BYTES,
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, OperatorError) as error:
+            if confinement:
+                confinement.close()
             reason = error.strerror if isinstance(error, OSError) else error
             raise ServerError("could not be started", cause=f"{program.command[0]}: {reason}") from None
-        return cls(process, program.stderr_path, timeout, is_shared)
+        return cls(process, program.stderr_path, confinement, timeout, is_shared)
+
+    async def advice(self) -> str:
+        """What it may have lacked in the sandbox."""
+        said = self._stderr.decode(errors="replace")
+        return await asyncio.to_thread(self._confinement.advice, said) if self._confinement else ""
 
     async def send(self, message: Json, call: Call | None = None) -> None:
         await self.send_raw(encode_for_server(message))
@@ -123,6 +152,8 @@ class StdioChannel(Channel):
                 await self._has_exited()
         finally:
             self._signal(signal.SIGKILL)
+            if self._confinement:
+                self._confinement.close()
         await self._has_exited()
         await asyncio.wait([self._collector], timeout=_EXIT_SECONDS)
         await self.tasks.finish()
@@ -135,5 +166,13 @@ class StdioChannel(Channel):
         return self._process.returncode is not None
 
     def _signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
+        groups = [self._process.pid]
+        if (
+            self._confinement
+            and self._process.returncode is None
+            and (inner := self._confinement.process_group())
+        ):
+            groups = [inner, *groups] if number == signal.SIGKILL else [inner]
+        for group in groups:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)

@@ -15,6 +15,7 @@ from mcpweir_core.client.scratch import scratch_program
 from mcpweir_core.concurrency import Tasks
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.redaction import Secrets
+from mcpweir_core.sandbox.grants import Sandbox
 from mcpweir_core.text import visible
 from mcpweir_core.wire.eras import Era
 from mcpweir_fuzz.targets.target import CAPABILITIES
@@ -26,11 +27,18 @@ _SPARES = 2
 class ProcessTarget:
     is_process = can_restart = can_reset = True
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], secrets: Secrets) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        secrets: Secrets,
+        sandbox: Sandbox | None,
+    ) -> None:
         # Only the program and its script are looked for here. Any other path would expose real data.
         self._command = [_found_here(word, is_program=not index) for index, word in enumerate(command)]
         self._environment = environment
         self.label = label_of(command)
+        self.sandbox = sandbox
         self._secrets = secrets
         self._scratch = tempfile.TemporaryDirectory(prefix="mcpweir-fuzz-", ignore_cleanup_errors=True)
         self._eras: list[Era] = ["modern", "legacy"]
@@ -49,6 +57,7 @@ class ProcessTarget:
         except ServerError as error:
             said = visible(self._secrets.redacted(await process.last_words() or error.cause)[-600:], 600)
             advice = "It runs in an empty folder with a bare environment: give full paths, and --env."
+            advice = "\n".join(filter(None, (self._secrets.redacted(error.advice), advice)))
             raise OperatorError(f"The server {error}{said and f': {said}'}\n{advice}") from None
         self._start_spares(min(self._started - 1, _SPARES))
         return process
@@ -61,7 +70,8 @@ class ProcessTarget:
         self._scratch.cleanup()
 
     async def connect(self, folder: Path) -> Connection:
-        program = scratch_program(self._command, self._environment, folder, Path(self._scratch.name, "cache"))
+        cache = Path(self._scratch.name, "cache")
+        program = scratch_program(self._command, self._environment, folder, cache, self.sandbox)
         connection = await handshake.start_process(program, _START_SECONDS, self._eras, CAPABILITIES)
         if isinstance(connection, LegacyServer):
             self._eras = ["legacy"]

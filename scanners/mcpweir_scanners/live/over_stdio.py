@@ -11,6 +11,7 @@ from mcpweir_core.client.listing import EVERY_CAPABILITY
 from mcpweir_core.client.scratch import scratch_program
 from mcpweir_core.client.stdio import Program
 from mcpweir_core.redaction import Secrets
+from mcpweir_core.sandbox.grants import Sandbox
 from mcpweir_core.text import visible
 from mcpweir_scanners.live.check import run_checks
 from mcpweir_scanners.live.checks import COMMON_CHECKS
@@ -28,21 +29,27 @@ async def scan_command(
     name: str,
     *,
     folder: Path | None = None,
+    sandbox: Sandbox | None = None,
     secrets: Collection[str] = (),
     timeout: float = 60,
 ) -> tuple[Scan, Offering | None]:
-    """It gets a scratch home and a bare environment, but it is not in a sandbox."""
+    """It gets a scratch home and a bare environment."""
     if not command:
         return Scan(errors=[f"{name}: The command is empty."]), None
     hidden = Secrets(*secrets)
     with tempfile.TemporaryDirectory(prefix="mcpweir-scan-", ignore_cleanup_errors=True) as scratch:
         root = Path(scratch)
-        program = scratch_program(command, env, root, root / "cache")._replace(folder=folder or Path.cwd())
+        program = scratch_program(command, env, root, root / "cache", sandbox)._replace(
+            folder=folder or Path.cwd()
+        )
         try:
             survey = await _survey(program, name, hidden, timeout)
         except ServerError as error:
             said = _last_words(program, error, Secrets(*secrets, *env.values()))
-            return Scan(errors=[f"{name}: The server {error}{f': {said}' if said else '.'}"]), None
+            problem = (
+                f"{name}: The server {error}{f': {said}' if said else '.'} {hidden.redacted(error.advice)}"
+            )
+            return Scan(errors=[problem.rstrip()]), None
     server = Server(name=name, survey=survey, facts=survey.facts)
     scan = await run_checks(COMMON_CHECKS, server)
     scan.skipped += server.skipped_definitions

@@ -1,0 +1,1 @@
+"""The sandbox for stdio servers, on bubblewrap."""
