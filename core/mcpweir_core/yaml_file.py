@@ -21,6 +21,7 @@ from mcpweir_core.strict_json import MAX_DEPTH
 
 MAX_VALUES_FROM_ALIASES = 100_000
 _MAX_REPORTED = 10
+_NEVER_READ = (":timestamp", ":value")
 
 Location = Sequence[str | int]
 Model = TypeVar("Model", bound=BaseModel)
@@ -72,7 +73,7 @@ class YamlFile:
     def __init__(self, path: Path, *, reads_numbers: bool = False) -> None:
         """Without `reads_numbers`, only plain integers are numbers, so that 0123 or 12e3 stays as typed."""
         self.path = path
-        self._kept_as_typed = (":timestamp", ":value") + (() if reads_numbers else (":int", ":float"))
+        self._kept_as_typed = _NEVER_READ + (() if reads_numbers else (":int", ":float"))
         content = read_limited_file(path)
         yaml = YAML(typ="safe", pure=True)
         yaml.Scanner = _Scanner
@@ -138,14 +139,14 @@ class YamlFile:
     def _prepare(self, root: Node) -> None:
         sizes: dict[int, int] = {}
 
-        def size(node: Node) -> int:
+        def size(node: Node, tags: tuple[str, ...]) -> int:
             if id(node) not in sizes:
                 _check_keys(node)
-                _keep_as_typed(node, self._kept_as_typed)
-                sizes[id(node)] = 1 + sum(size(child) for child in _children(node))
+                _keep_as_typed(node, tags)
+                sizes[id(node)] = 1 + sum(size(*child) for child in _children(node, tags))
             return sizes[id(node)]
 
-        if size(root) - len(sizes) > MAX_VALUES_FROM_ALIASES:
+        if size(root, self._kept_as_typed) - len(sizes) > MAX_VALUES_FROM_ALIASES:
             raise self.error((), f"aliases expand past the limit of {MAX_VALUES_FROM_ALIASES} values.")
 
 
@@ -166,12 +167,14 @@ def _keep_as_typed(node: Node, tags: tuple[str, ...]) -> None:
         node.tag = "tag:yaml.org,2002:str"
 
 
-def _children(node: Node) -> Iterator[Node]:
+def _children(node: Node, tags: tuple[str, ...]) -> Iterator[tuple[Node, tuple[str, ...]]]:
+    """Each with the tags that stay as typed in it. No model says which values of a schema are numbers."""
     if isinstance(node, MappingNode):
-        for pair in node.value:
-            yield from pair
+        for key, value in node.value:
+            yield key, tags
+            yield value, _NEVER_READ if key.value == "json_schema" else tags
     elif isinstance(node, SequenceNode):
-        yield from node.value
+        yield from ((item, tags) for item in node.value)
 
 
 def _syntax_advice(error: MarkedYAMLError) -> str:

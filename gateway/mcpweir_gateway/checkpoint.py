@@ -10,6 +10,7 @@ from mcpweir_gateway.inbound import exact_keys, rebuilt_mirrors, string, strings
 from mcpweir_gateway.outbound import LISTS
 from mcpweir_gateway.passage import Call, Passage
 from mcpweir_gateway.services import Services
+from mcpweir_gateway.shields.scope import ShieldScope
 from mcpweir_gateway.upstream import Upstream
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.patterns import Kind
@@ -42,7 +43,7 @@ class Checkpoint:
         self._server = upstream.name
         self._store = services.store
         self._in_force = services.in_force
-        self._admission = Admission(services)
+        self._admission = Admission(services, ShieldScope(upstream, services))
 
     async def admit(self, client: Client, request: RpcRequest, headers: Headers) -> Passage:
         request = RpcRequest(request.id, request.method, params := _plain_params(request))

@@ -9,8 +9,10 @@ from mcpweir_core.wire.messages import INTERNAL_ERROR, Json, RpcError, RpcReques
 from mcpweir_gateway.checkpoint import Checkpoint
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.outbound import Outbound
+from mcpweir_gateway.passage import Passage
 from mcpweir_gateway.refusals import RefusedCallError
 from mcpweir_gateway.services import Services
+from mcpweir_gateway.shields.shielding import Shielding
 from mcpweir_gateway.upstream import Upstream
 
 log = logging.getLogger(__name__)
@@ -21,12 +23,16 @@ class Gateway:
         self.upstream = upstream
         self._audit = services.store.audit
         self._checkpoint = Checkpoint(upstream, services)
+        self._shielding = Shielding(upstream, services)
         self._outbound = Outbound(upstream, services)
+        self._in_force = services.in_force
 
     async def answer(self, client: Client, request: RpcRequest, headers: Headers, notify: Notify) -> Reply:
         """`request` has the form of 2026-07-28. It is what gets judged, and what gets sent."""
 
         async def pass_on(message: Json | None) -> None:
+            if message and self._has_shields(passage):
+                message = await self._shielding.notification(client, passage, message)
             await notify(message and await self._outbound.notification(client, passage, message))
 
         try:
@@ -43,7 +49,10 @@ class Gateway:
                 credential,
                 client.tag_for(request.id),
             )
-            reply = await self.upstream.request(client, passage.request, route)
+            if self._has_shields(passage):
+                reply = await self._shielding.request(client, passage, route)
+            else:
+                reply = await self.upstream.request(client, passage.request, route)
             # A modern client's answer is made a stream as it is finished.
             if reply.was_streamed and client.session:
                 await notify(None)
@@ -60,6 +69,9 @@ class Gateway:
             return await self.upstream.home_of(client, is_legacy=is_legacy)
         except ServerError as failure:
             raise self._explained(failure) from None
+
+    def _has_shields(self, passage: Passage) -> bool:
+        return bool(self._in_force.policy.file.shields or (passage.verdict and passage.verdict.shields))
 
     def _explained(self, failure: ServerError) -> RpcError:
         name = self.upstream.name

@@ -127,10 +127,10 @@ class Outbound:
             if kind != "resources":
                 (await self._upstream.link(client, request.capabilities)).catalogs[kind].notice(entries)
             result[field] = [
-                entry
+                policy.as_shown(client.caller, target, entry)
                 for entry in entries
                 if (hints := self._hints(kind, entry))
-                and policy.could_allow(client.caller, Target(self._server, kind, entry[key], hints))
+                and policy.could_allow(client.caller, target := Target(self._server, kind, entry[key], hints))
             ]
         elif method == "resources/read" and "contents" in result:
             # Reading a folder can return its files, each under a URI of its own.
@@ -166,14 +166,13 @@ class Outbound:
         """A suggested value names a resource, once it is put into the template."""
         if not (isinstance(completion, dict) and isinstance(completion.get("values"), list)):
             return
-        template, name, offered = params["ref"]["uri"], params["argument"]["name"], completion["values"]
-        chosen = member(params, "context", "arguments")
+        offered = completion["values"]
 
         def is_shown(value: object) -> bool:
-            uri = _VARIABLE.sub(
-                lambda use: str(value if use[1] == name else chosen.get(use[1], use[0])), template
+            policy, target = (
+                self._in_force.policy,
+                Target(self._server, "resources", completed_uri(params, value)),
             )
-            policy, target = self._in_force.policy, Target(self._server, "resources", uri)
             return policy.could_allow(client.caller, target) and not policy.lacking_scopes(
                 client.caller, target
             )
@@ -181,6 +180,13 @@ class Outbound:
         completion["values"] = list(filter(is_shown, offered))
         if completion["values"] != offered:
             completion.pop("total", None)
+
+
+def completed_uri(params: Json, value: object) -> str:
+    name, chosen = params["argument"]["name"], member(params, "context", "arguments")
+    return _VARIABLE.sub(
+        lambda use: str(value if use[1] == name else chosen.get(use[1], use[0])), params["ref"]["uri"]
+    )
 
 
 def _structured(result: Json) -> Any:

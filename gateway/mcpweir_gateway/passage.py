@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mcpweir_core.encoding import digest
+from mcpweir_core.text import visible
 from mcpweir_core.wire.messages import Json, RpcRequest
 from mcpweir_gateway.client import Client
 from mcpweir_policies.decisions import Target
@@ -43,3 +44,18 @@ class Passage:
     round: int = 0
     sources: list[tuple[Ledger, list[Trusted]]] = field(default_factory=list)
     tasks: dict[str, Target] = field(default_factory=dict)  # by the server's own ids
+
+
+def described(client: Client, target: Target) -> Json:
+    """For the audit log."""
+    caller, label = client.caller, target.label
+    fields = {
+        "user": caller.id,
+        "name": caller.name,
+        "groups": caller.groups,
+        "client": caller.client_id,
+        "server": target.server,
+        "kind": target.kind,
+        "target": label if len(label) <= 200 and label.isprintable() else visible(label, 200),
+    }
+    return fields | {"trace": client.trace_id} if client.trace_id else fields

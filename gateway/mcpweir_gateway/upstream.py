@@ -23,6 +23,9 @@ class Upstream(abc.ABC):
     def __init__(self, name: str, settings: UpstreamSettings, limit: int) -> None:
         self.name = name
         self._settings = settings
+        self.timeout = settings.timeout
+        self.is_per_user = bool(settings.command) and not settings.shared
+        self.before_closing = contextlib.AsyncExitStack()  # for work that still needs the links
         self._links = Links(limit, settings.idle_timeout)
 
     @abc.abstractmethod
@@ -72,7 +75,7 @@ class Upstream(abc.ABC):
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            async with in_background(self._links.close_idle()):
+            async with in_background(self._links.close_idle()), self.before_closing:
                 yield
         finally:
             await asyncio.shield(self._links.close())

@@ -3,7 +3,7 @@
 from mcpweir_policies.conditions import Activation, UndecidedError, activate
 from mcpweir_policies.decisions import Effect, Target
 from mcpweir_policies.engine import Policy
-from mcpweir_policies.policy_file import Selector
+from mcpweir_policies.selectors import Selector
 
 
 def widest_access(policy: Policy, target: Target) -> Effect:

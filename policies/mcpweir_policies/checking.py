@@ -14,7 +14,9 @@ from mcpweir_policies.definitions import Definition
 from mcpweir_policies.engine import unknown_server
 from mcpweir_policies.patterns import fits, glob
 from mcpweir_policies.pins import ServerPins
-from mcpweir_policies.policy_file import Destination, Limit, PolicyFile, Rule, Selector
+from mcpweir_policies.policy_file import Destination, Limit, PolicyFile, Rule
+from mcpweir_policies.selectors import Selector
+from mcpweir_policies.shields import problems as of_shields
 from mcpweir_policies.tool_schema import ToolSchema
 
 _PATH = r"(?<![\w.])args((?:\.\w+\b(?!\()|\['\w+'\])+)"
@@ -42,9 +44,13 @@ class _Use(NamedTuple):
 
 def check(source: YamlFile, servers: Mapping[str, CheckedServer]) -> Report:
     report = Report()
-    for location, selector in source.parse(PolicyFile).selectors():
+    file = source.parse(PolicyFile)
+    for location, selector in file.selectors():
         for key, problem in _problems(selector, servers):
             report.problems.append(str(source.error((*location, *key), problem)))
+    pinned = {name: server.pins.tools for name, server in servers.items() if server.pins}
+    for location, problem in of_shields.unguarded(file, pinned):
+        report.problems.append(str(source.error(location, problem)))
     report.skipped += [
         f"{name} is not pinned, so its tools and arguments were not checked. Run `mcpweir pin`."
         for name, server in servers.items()
@@ -79,6 +85,7 @@ def _problems(selector: Selector, servers: Mapping[str, CheckedServer]) -> Itera
             )
         for full in found if key != "written_by" else ():
             schemas[visible(full, 100)] = _schema_of(key, known[full])
+            yield from of_shields.absent_from_result(selector, known[full])
 
     is_complete = all(servers[name].pins for name in named_servers)
     yield from _argument_problems(selector, schemas, is_complete)
@@ -128,6 +135,7 @@ def _uses(selector: Selector) -> Iterator[_Use]:
             path = (tested,) if tested else _keys(written)
             guard = rf"has\(\s*args\.{path[0]}\b|'{path[0]}'\s+in\s+args|(?<![\w.])(tool|server)\b"
             yield _Use((key,), path, bool(re.search(guard, guards)))
+    yield from (_Use(key, path, True) for key, path in of_shields.arguments_named(selector))
     if isinstance(selector, Destination):
         for key in ("arguments", "links_in"):
             for index, text in enumerate(getattr(selector, key) or ()):
@@ -148,7 +156,7 @@ def _may_equal(forms: list[Json], literal: str) -> bool:
 
 
 def _schema_of(key: str, listed: Json) -> ToolSchema:
-    if key == "tools":
+    if key != "prompts":
         return Definition(listed).schema
     arguments = listed.get("arguments") or ()
     names = [each.get("name") for each in arguments if isinstance(each, dict)]

@@ -14,14 +14,16 @@ from typing import Any, NamedTuple, Self
 
 from mcpweir_core import strict_json
 from mcpweir_core.tokens.access_tokens import Caller
-from mcpweir_core.wire.messages import Json
+from mcpweir_core.wire.messages import Json, member
 from mcpweir_core.yaml_file import YamlFile, nearest
 from mcpweir_policies.argument_reading import InvalidArgumentsError
 from mcpweir_policies.conditions import Activation, UndecidedError, activate, is_false
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.patterns import PatternIndex, glob
 from mcpweir_policies.plans import Hurdle, Plan, Step, make_plan, names_of
-from mcpweir_policies.policy_file import Limit, PolicyFile, Rule, Selector
+from mcpweir_policies.policy_file import Limit, PolicyFile, Rule
+from mcpweir_policies.selectors import Selector
+from mcpweir_policies.shields.section import Input, Shield, Shields
 from mcpweir_policies.tool_schema import ToolSchema
 
 log = logging.getLogger(__name__)
@@ -39,11 +41,13 @@ class Verdict(NamedTuple):
     readings: list[Json]  # each way in which the server might understand the arguments
     charges: tuple[tuple[Limit, Decimal], ...] = ()
     flow: tuple[Selector, ...] = ()
+    shields: tuple[Shield, ...] = ()
+    section: Shields | None = None  # that they belong to
 
     @property
     def stateful(self) -> set[int]:
-        """Identifies the limits and the entries of data flow that apply."""
-        return {id(limit) for limit, _ in self.charges} | set(map(id, self.flow))
+        """Identifies the limits, the entries of data flow and the shields that apply."""
+        return {id(limit) for limit, _ in self.charges} | set(map(id, (*self.flow, *self.shields)))
 
 
 class _RefusalError(Exception):
@@ -91,7 +95,7 @@ class Policy:
             if schema and plan.could_allow:
                 schema.validate(arguments)
                 readings = schema.readings(arguments) if plan.reads_arguments else readings
-            return _verdict(caller, plan, readings)
+            return _verdict(caller, plan, arguments, readings, self.file.shields)
         except InvalidArgumentsError as error:
             return Verdict(Decision("deny", (), f"{INVALID_ARGUMENTS}{error}"), readings)
         except _RefusalError as refusal:
@@ -128,6 +132,15 @@ class Policy:
                     outcomes[id(step.selector)] = "cannot be evaluated"
         return [(fitting[key], outcome) for key, outcome in outcomes.items()]
 
+    def as_shown(self, caller: Caller, target: Target, listed: Json) -> Json:
+        """A tool's definition, with the demands that every call of this caller must meet as well."""
+        steps = [step for hurdle in self.plan(caller, target).hurdles for step in hurdle.steps]
+        for number, (selector, _, open_condition, _) in enumerate(steps if target.kind == "tools" else ()):
+            if isinstance(selector, Input) and open_condition is None:
+                schema = selector.extra.added_to(member(listed, "inputSchema"), f"mcpweir-{number}")
+                listed = listed | {"inputSchema": schema}
+        return listed
+
     def selectors_for(self, target: Target) -> list[Selector]:
         """Those whose patterns fit, whatever their conditions."""
         return self._find(target, target.name)
@@ -151,7 +164,9 @@ def unknown_server(pattern: str, servers: Collection[str]) -> str | None:
     return f"no server behind the gateway is called '{server}'. {nearest(server, list(servers))}"
 
 
-def _verdict(caller: Caller, plan: Plan, readings: list[Json]) -> Verdict:
+def _verdict(
+    caller: Caller, plan: Plan, sent: Json, readings: list[Json], section: Shields | None
+) -> Verdict:
     narrowing: dict[int, tuple[Selector, Decimal]] = {}
     granted = None
     for arguments in readings:
@@ -171,8 +186,20 @@ def _verdict(caller: Caller, plan: Plan, readings: list[Json]) -> Verdict:
         return Verdict(granted or _NO_RULE, readings)
     rules = [each for each, _ in narrowing.values() if isinstance(each, Rule)]
     charges = tuple((each, amount) for each, amount in narrowing.values() if isinstance(each, Limit))
-    flow = tuple(each for each, _ in narrowing.values() if not isinstance(each, Rule | Limit))
-    return Verdict(_narrowed(granted, rules, caller), readings, charges, flow)
+    others = [each for each, _ in narrowing.values() if not isinstance(each, Rule | Limit)]
+    for demands in (each for each in others if isinstance(each, Input)):
+        _check_input(demands, sent, readings)
+    flow = tuple(each for each in others if not isinstance(each, Input | Shield))
+    shields = tuple(each for each in others if isinstance(each, Shield))
+    return Verdict(_narrowed(granted, rules, caller), readings, charges, flow, shields, section)
+
+
+def _check_input(demands: Input, sent: Json, readings: list[Json]) -> None:
+    try:
+        demands.extra.check(sent, readings)
+    except InvalidArgumentsError as error:
+        reason = f"{INVALID_ARGUMENTS}{error}. {demands.reason or ''}".rstrip()
+        raise _RefusalError(Decision("deny", (demands.id,), reason)) from None
 
 
 def _applying(plan: Plan, hurdle: Hurdle, arguments: Json) -> Iterator[tuple[Step, Decimal]]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_policies.decisions import Target
 from mcpweir_policies.engine import Policy, Verdict
-from mcpweir_policies.policy_file import Selector
+from mcpweir_policies.selectors import Selector
 
 
 class Considered(NamedTuple):

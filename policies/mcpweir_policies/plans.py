@@ -8,7 +8,8 @@ from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.wire.messages import Json
 from mcpweir_policies.conditions import Activation, Amount, Condition, UndecidedError, activate
 from mcpweir_policies.decisions import Target
-from mcpweir_policies.policy_file import Limit, Selector
+from mcpweir_policies.policy_file import Limit
+from mcpweir_policies.selectors import Selector
 from mcpweir_policies.uri_readings import aliases, readings
 
 MAX_NAME_LENGTH = 8192

@@ -1,113 +1,29 @@
 """The format of policy.yaml."""
 
-import re
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from mcpweir_core.durations import HOUR, Seconds
 from mcpweir_core.tokens.resource_guard import SCOPE_NAME
 from mcpweir_core.yaml_file import Location, MisplacedError, Section, nearest
-from mcpweir_policies.conditions import AS_CEL, Amount, Condition, source_of
+from mcpweir_policies.conditions import AS_CEL, Amount, source_of
 from mcpweir_policies.decisions import Decision
-from mcpweir_policies.patterns import KINDS, Kind, NamePattern, NamePatterns, UriPatterns
+from mcpweir_policies.patterns import NamePattern
 from mcpweir_policies.requirements import AuditSection
+from mcpweir_policies.selectors import ANY_CASE, Entry, Paths, Selector, matching
+from mcpweir_policies.shields.section import Shields
 
-
-def _matching(pattern: str, advice: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(advice)
-        return text
-
-    return AfterValidator(check)
-
-
-_ANY_CASE = BeforeValidator(lambda value: str(value).lower())
-_APPROVER = _matching(r"(group|user):\S(.*\S)?", "must be group:NAME or user:NAME")
-_SCOPE = _matching(SCOPE_NAME.pattern, "a scope is one word of printable ASCII")
-_PATH = _matching(
-    r"\.|(\*|[^.*\[\],]+)(\.(\*|[^.*\[\],]+))*", "must be a path such as `to`, `items.email` or `items.*`"
-)
-_DOMAIN = _matching(r"(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*", "must be example.com or *.example.com")
+_APPROVER = matching(r"(group|user):\S(.*\S)?", "must be group:NAME or user:NAME")
+_SCOPE = matching(SCOPE_NAME.pattern, "a scope is one word of printable ASCII")
+_DOMAIN = matching(r"(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*", "must be example.com or *.example.com")
 
 Approvers = Annotated[list[Annotated[str, _APPROVER]], Field(min_length=1)]
 Scopes = Annotated[list[Annotated[str, _SCOPE]], Field(min_length=1)]
-Paths = Annotated[list[Annotated[str, _PATH]], Field(min_length=1)]
 Domains = Annotated[list[Annotated[str, _DOMAIN]], Field(min_length=1)]
-
-
-class Selector(Section):
-    """Picks calls."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
-    tools: NamePatterns | None = None
-    resources: UriPatterns | None = None
-    prompts: NamePatterns | None = None
-    when: Annotated[Condition, BeforeValidator(lambda value: Condition(source_of(value))), AS_CEL] | None = (
-        None
-    )
-
-    @cached_property
-    def role(self) -> str:
-        return type(self).__name__.lower()
-
-    @property
-    def label(self) -> str:
-        return f"flow.{self.role}"
-
-    @cached_property
-    def decision(self) -> Decision:
-        """If it alone decides."""
-        return Decision("deny", (self.label,))
-
-    @property
-    def restricts(self) -> bool:
-        return True
-
-    @property
-    def is_enforced(self) -> bool:
-        return True
-
-    @property
-    def reads_arguments(self) -> bool:
-        """Apart from its condition."""
-        return False
-
-    def named(self) -> Iterator[tuple[str, int, str]]:
-        """Every pattern in it, with its key."""
-        return self.patterns()
-
-    def patterns(self) -> Iterator[tuple[Kind, int, str]]:
-        for kind in KINDS:
-            for index, pattern in enumerate(getattr(self, kind) or ()):
-                yield kind, index, pattern
-
-    @model_validator(mode="after")
-    def _has_targets(self) -> Self:
-        if not any(self.patterns()):
-            raise ValueError("matches nothing. Add `tools:`, `resources:` or `prompts:`")
-        return self
-
-
-class Entry(Selector):
-    """Picks calls, and has a say in their decision."""
-
-    id: Annotated[str, Field(min_length=1)]
-    reason: str | None = None
-    mode: Annotated[Literal["enforce", "log"], _ANY_CASE] = "enforce"
-
-    @property
-    def label(self) -> str:
-        return self.id
-
-    @property
-    def is_enforced(self) -> bool:
-        return self.mode == "enforce"
 
 
 class Asking(Entry):
@@ -115,7 +31,7 @@ class Asking(Entry):
 
 
 class Rule(Asking):
-    effect: Annotated[Literal["allow", "ask", "deny", "require"], _ANY_CASE]
+    effect: Annotated[Literal["allow", "ask", "deny", "require"], ANY_CASE]
     scopes: Scopes | None = None
 
     @cached_property
@@ -146,7 +62,7 @@ class Limit(Entry):
     max: Annotated[Decimal, Field(ge=0, allow_inf_nan=False)]
     sum: Annotated[Amount, BeforeValidator(lambda value: Amount(source_of(value))), AS_CEL] | None = None
     window: Annotated[Seconds, Field(gt=0)]
-    per: Annotated[Literal["user", "client", "everyone"], _ANY_CASE] = "user"
+    per: Annotated[Literal["user", "client", "everyone"], ANY_CASE] = "user"
 
     @property
     def reads_arguments(self) -> bool:
@@ -232,6 +148,7 @@ class PolicyFile(Section):
     rules: list[Rule]
     limits: list[Limit] = Field(default_factory=list)
     flow: Flow | None = None
+    shields: Shields | None = None
     audit: AuditSection = AuditSection()
 
     def selectors(self) -> Iterator[tuple[Location, Selector]]:
@@ -241,14 +158,18 @@ class PolicyFile(Section):
         for location, selectors in sections.items():
             for index, selector in enumerate(selectors):
                 yield (*location, index), selector
+        for below, selector in self.shields.selectors() if self.shields else ():
+            yield ("shields", *below), selector
 
     @model_validator(mode="after")
     def _ids_are_unique(self) -> Self:
+        ids = {tuple(location): each.id for location, each in self.selectors() if isinstance(each, Entry)}
+        ids |= {("shields", *below): name for below, name in (self.shields.ids() if self.shields else ())}
         seen = set()
-        for location, entry in self.selectors():
-            if isinstance(entry, Entry):
-                if entry.id in seen:
-                    problem = f"'{entry.id}' is the id of an earlier rule. Choose another"
-                    raise MisplacedError((*location, "id"), problem)
-                seen.add(entry.id)
+        for location, name in ids.items():
+            if name in seen:
+                raise MisplacedError(
+                    (*location, "id"), f"'{name}' is the id of an earlier rule. Choose another"
+                )
+            seen.add(name)
         return self

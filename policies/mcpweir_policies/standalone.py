@@ -1,5 +1,7 @@
-"""The engine without a gateway. Its limits and data flow are kept in memory."""
+"""The engine without a gateway. Its limits, data flow and owners of handles are kept in memory."""
 
+import json
+import logging
 import secrets
 import threading
 from collections.abc import Iterable, Mapping
@@ -19,6 +21,11 @@ from mcpweir_policies.definitions import Definition
 from mcpweir_policies.engine import INVALID_ARGUMENTS, Policy, Verdict
 from mcpweir_policies.ledger import Ledger
 from mcpweir_policies.patterns import Kind
+from mcpweir_policies.shields import results
+from mcpweir_policies.shields.handles import HandleUse, ShieldError
+from mcpweir_policies.shields.owners import Owners
+
+log = logging.getLogger(__name__)
 
 Tools = Mapping[str, Iterable[Json]]
 
@@ -41,12 +48,15 @@ class PolicyEngine:
             "sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False}
         )
         self._lock = threading.Lock()
-        schema.ledger.create(self._database)
+        schema.metadata.create_all(self._database, [schema.ledger, schema.handles])
 
     @classmethod
     def load(cls, path: str | PathLike[str], tools: Tools | None = None) -> Self:
         """`tools` maps a server to its tool definitions, which count as pinned."""
-        return cls(Policy.load(Path(path)), tools)
+        policy = Policy.load(Path(path))
+        for shield in policy.file.shields.one_at_a_time if policy.file.shields else ():
+            log.warning("%s: the engine runs no calls, so only the gateway enforces %r.", path, shield.id)
+        return cls(policy, tools)
 
     def decide(
         self,
@@ -61,6 +71,12 @@ class PolicyEngine:
         """An allowed call counts as made. Pass `approved` once a person has agreed to one that asks."""
         target, verdict = self.judge(caller, Target(server, kind, name), arguments)
         decision = verdict.decision
+        if verdict.shields and decision.effect != "deny":
+            try:
+                with self._lock, self._database.connect() as connection:  # and so undone
+                    self._handles(caller, target, verdict).begin(connection)
+            except ShieldError as error:
+                return error.decision
         if self._ledger.is_concerned(verdict):
             with self._lock, self._database.begin() as connection:
                 decision, needs_commit = self._ledger.assess(connection, caller, target, verdict)
@@ -71,15 +87,49 @@ class PolicyEngine:
     def observe(
         self, caller: Caller, server: str, name: str, arguments: Mapping[str, Any] | None, result: Any
     ) -> None:
-        """Give the structured result of an allowed call, so that its trusted fields count."""
+        """Give the structured result of an allowed call, so that its trusted fields and handles count."""
         target, verdict = self.judge(caller, Target(server, "tools", name), arguments)
         if sources := self._ledger.sources(verdict):
             with self._lock, self._database.begin() as connection:
                 self._ledger.observe(connection, caller, target, sources, result)
+        if verdict.shields:
+            text = [{"type": "text", "text": result}]
+            whole = {"content": text} if isinstance(result, str) else {"structuredContent": result}
+            self.screen(caller, server, name, arguments, whole)
+
+    def screen(
+        self,
+        caller: Caller,
+        server: str,
+        name: str,
+        arguments: Mapping[str, Any] | None,
+        result: Json,
+        *,
+        kind: Kind = "tools",
+    ) -> Json:
+        """Give the whole MCP result of an allowed call. Returns it as the caller may see it."""
+        target, verdict = self.judge(caller, Target(server, kind, name), arguments)
+        if verdict.decision.effect == "deny":
+            return results.refusal(verdict.decision.reason)
+        use = self._handles(caller, target, verdict)
+        with self._lock, self._database.begin() as connection:
+            try:
+                if problem := use.settle(connection, use.begin(connection), result):
+                    raise problem
+                return use.screen(connection, result) if use.lists else result
+            except ShieldError as error:
+                return results.refusal(str(error))
+
+    def adopt(self, caller: Caller, server: str, kind: str, handles: Iterable[str | int]) -> None:
+        """Make the caller the owner of handles that exist already. `kind` is the id of their shield."""
+        with self._lock, self._database.begin() as connection:
+            adopted = {(kind, str(each)) for each in handles}
+            self._owners(caller, server).adopt(connection, adopted, (), takes_over=True)
 
     def reset(self) -> None:
         with self._lock, self._database.begin() as connection:
             connection.execute(delete(schema.ledger))
+            connection.execute(delete(schema.handles))
 
     def judge(
         self, caller: Caller, target: Target, arguments: Mapping[str, Any] | None
@@ -100,3 +150,10 @@ class PolicyEngine:
             return target, Verdict(Decision("deny", (), self.NO_SUCH_TOOL), [parsed])
         target = Target(target.server, "tools", target.name, listed[target.name].pinned_hints)
         return target, self.policy.judge(caller, target, parsed, listed[target.name].schema)
+
+    def _handles(self, caller: Caller, target: Target, verdict: Verdict) -> HandleUse:
+        return HandleUse(self._owners(caller, target.server), target, verdict.shields, verdict.readings)
+
+    def _owners(self, caller: Caller, server: str) -> Owners:
+        shields = self.policy.file.shields
+        return Owners(lambda *parts: json.dumps(parts), shields.kinds if shields else {}, server, caller, "")

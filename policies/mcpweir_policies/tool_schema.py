@@ -32,15 +32,8 @@ class ToolSchema:
     def validate(self, arguments: Json) -> None:
         if not arguments.keys() <= self._properties.keys():
             refuse_imitations(arguments, self._properties)
-        if self._validator is None or self._validator.is_valid(arguments):
-            return
-        # An explanation holds an error for every branch of every alternative, which grows exponentially.
-        depths = list(islice(_depths(arguments, 0), _EXPLAINED_VALUES + 1))
-        if len(depths) <= _EXPLAINED_VALUES and max(depths) <= _EXPLAINED_DEPTH:
-            for error in self._validator.iter_errors(arguments):
-                where = visible(".".join(map(str, error.instance_path)), 100) or "arguments"
-                raise InvalidArgumentsError(f"{where}: {visible(error.message, 300)}")
-        raise InvalidArgumentsError("they do not match the tool's input schema")
+        if self._validator is not None and not self._validator.is_valid(arguments):
+            raise mismatch(self._validator, arguments)
 
     def readings(self, arguments: Json) -> list[Json]:
         """Each way in which the server might understand valid arguments, with the schema's defaults."""
@@ -68,6 +61,16 @@ class ToolSchema:
             raise InvalidArgumentsError(_UNUSABLE)
         validators = jsonschema_rs.validator_map_for(self._schema, offline=True, validate_formats=False)
         return SchemaIndex(self._schema, validators)
+
+
+def mismatch(validator: jsonschema_rs.Validator, arguments: Json) -> InvalidArgumentsError:
+    # An explanation holds an error for every branch of every alternative, which grows exponentially.
+    depths = list(islice(_depths(arguments, 0), _EXPLAINED_VALUES + 1))
+    if len(depths) <= _EXPLAINED_VALUES and max(depths) <= _EXPLAINED_DEPTH:
+        for error in validator.iter_errors(arguments):
+            where = visible(".".join(map(str, error.instance_path)), 100) or "arguments"
+            return InvalidArgumentsError(f"{where}: {visible(error.message, 300)}")
+    return InvalidArgumentsError("they do not match the tool's input schema")
 
 
 def _depths(value: object, depth: int) -> Iterator[int]:

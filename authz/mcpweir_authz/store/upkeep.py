@@ -18,6 +18,8 @@ _KEPT_PAST_EXPIRY = {
     schema.counters: 0,
     schema.approvals: 0,
     schema.ledger: 0,
+    schema.handles: 0,
+    schema.turns: 10 * MINUTE,  # they go by the clock of the database
     schema.mcp_sessions: 0,
     schema.session_notes: 0,
     schema.provider_sessions: 0,

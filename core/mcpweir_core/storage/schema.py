@@ -266,3 +266,32 @@ server_homes = Table(
     Column("host", Text, nullable=False),
     Column("held_until", Double),
 )
+
+# Who owns each of a server's handles. `key`, `family` and `parent` are keyed hashes.
+handles = Table(
+    "handles",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("family", Text, index=True),
+    Column("parent", Text, index=True),
+    Column("server", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("owner_groups", JSON, nullable=False),
+    Column("shared_with", JSON, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("minted_at", Double, nullable=False),
+    Column("ends_at", Double),
+    Column("expires_at", Double, index=True),
+)
+
+# The calls that run or wait under a `one_at_a_time` shield.
+turns = Table(
+    "turns",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("line", Text, nullable=False, index=True),
+    Column("position", BigInteger, nullable=False),
+    Column("is_write", Boolean, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)

@@ -17,6 +17,7 @@ def upgrade() -> None:
     _vault()
     _decisions()
     _replicas()
+    _shields()
 
 
 def _sign_in() -> None:
@@ -114,4 +115,30 @@ def _replicas() -> None:
         _required("holder", sa.Text),
         _required("host", sa.Text),
         sa.Column("held_until", sa.Double),
+    )
+
+
+def _shields() -> None:
+    op.create_table(
+        "handles",
+        _required("key", sa.Text, primary_key=True),
+        sa.Column("family", sa.Text, index=True),
+        sa.Column("parent", sa.Text, index=True),
+        _required("server", sa.Text),
+        _required("kind", sa.Text),
+        _required("owner", sa.Text),
+        _required("owner_groups", sa.JSON),
+        _required("shared_with", sa.JSON),
+        _required("state", sa.Text),
+        _required("minted_at", sa.Double),
+        sa.Column("ends_at", sa.Double),
+        sa.Column("expires_at", sa.Double, index=True),
+    )
+    op.create_table(
+        "turns",
+        _required("id", sa.Text, primary_key=True),
+        _required("line", sa.Text, index=True),
+        _required("position", sa.BigInteger),
+        _required("is_write", sa.Boolean),
+        _required("expires_at", sa.Double),
     )

@@ -1,0 +1,1 @@
+"""Shields close faults of a server without a change to its code."""

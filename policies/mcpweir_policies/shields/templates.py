@@ -1,0 +1,63 @@
+"""Templates such as `Created * with ID: {}`, which say where in a text a handle stands.
+
+A template fits the start of a text. `{}` is the handle, and `*` before it is any text.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+HOLE = "{}"
+MAX_HANDLE_LENGTH = 2048
+
+_MAX_READINGS = 100
+_WORD = re.compile(r"[\w-](?:[\w+/.:@-]*[\w-])?=*")
+
+
+def check_template(template: str) -> str:
+    head, hole, tail = template.partition(HOLE)
+    if not hole or HOLE in tail:
+        raise ValueError('must hold {} once, where the handle stands, as in "Created note {}"')
+    if "*" in tail:
+        raise ValueError("needs no * after {}, since any text may follow")
+    if head.endswith("*"):
+        raise ValueError("needs some fixed text between * and {}")
+    return template
+
+
+def handles_in(template: str, text: str, *, to_the_end: bool = False) -> list[str]:
+    """Each way to read it. With nothing after `{}`, the handle is one word, or else `to_the_end`."""
+    head, _, tail = template.partition(HOLE)
+    found = []
+    for start in islice(_starts(head.split("*"), text), _MAX_READINGS):
+        rest = text[start : start + MAX_HANDLE_LENGTH + len(tail)]
+        if tail:
+            found.append(rest[: max(rest.find(tail), 0)])
+        elif to_the_end:
+            found.append(text[start:])
+        elif word := _WORD.match(rest):
+            found.append(word[0])
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def may_be_echo(template: str, handle: str, said: str) -> bool:
+    """Whether the caller's own words could have put the handle where the template looks."""
+    _, wildcard, last = template.partition(HOLE)[0].rpartition("*")
+    return bool(wildcard) and f"{last.strip()}{handle}".replace(" ", "") in "".join(said.split())
+
+
+def _starts(literals: list[str], text: str) -> Iterator[int]:
+    first, *rest = literals
+    if not text.startswith(first):
+        return
+    at = len(first)
+    if not rest:
+        yield at
+        return
+    for literal in rest[:-1]:
+        if (at := text.find(literal, at)) < 0:
+            return
+        at += len(literal)
+    while (at := text.find(rest[-1], at)) >= 0:
+        yield at + len(rest[-1])
+        at += 1
