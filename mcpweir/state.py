@@ -17,10 +17,8 @@ from mcpweir_core.storage.store import Store
 
 def open_state(config: Config, *, create: bool = True) -> Store:
     """Without `create`, an empty database is an error: revoking in it would seem to work, and do nothing."""
-    url, given_key, folder = config.database_url, MasterKey.from_environment(), config.state_folder
+    url, given_key = config.database_url, _given_key(config)
     is_sqlite = url.drivername == "sqlite"
-    if not is_sqlite and given_key is None:
-        raise OperatorError(f"PostgreSQL needs {VARIABLE}, so that every replica has the same master key.")
     place = url.database if is_sqlite else f"{url.host}/{url.database}"
     absent = NoDatabaseError(
         f"There is no mcpweir database at {place}. Run this where the server keeps its own."
@@ -29,13 +27,11 @@ def open_state(config: Config, *, create: bool = True) -> Store:
     def master_key(is_new: bool) -> MasterKey:
         if is_new and not create:
             raise absent
-        return given_key or MasterKey.from_file(folder / "master.key", create=is_new)
+        return given_key or master_key_of(config, create=is_new)
 
     if is_sqlite and not create and not Path(str(url.database)).exists():
         raise absent
-    with contextlib.suppress(OSError):  # reported below, if the folder turns out to be needed
-        folder.mkdir(mode=0o700)
-        (folder / ".gitignore").write_text("*\n")
+    make_state_folder(config)
     try:
         store = open_store(
             url, master_key, config.audit_folder, config.settings.audit_log.rotate_at_mib << 20
@@ -46,6 +42,23 @@ def open_state(config: Config, *, create: bool = True) -> Store:
         ) from None
     RestoreGuard(config, store).check()
     return store
+
+
+def master_key_of(config: Config, *, create: bool) -> MasterKey:
+    return _given_key(config) or MasterKey.from_file(config.state_folder / "master.key", create=create)
+
+
+def make_state_folder(config: Config) -> None:
+    with contextlib.suppress(OSError):  # reported later, if the folder turns out to be needed
+        config.state_folder.mkdir(mode=0o700)
+        (config.state_folder / ".gitignore").write_text("*\n")
+
+
+def _given_key(config: Config) -> MasterKey | None:
+    key = MasterKey.from_environment()
+    if key is None and config.database_url.drivername != "sqlite":
+        raise OperatorError(f"PostgreSQL needs {VARIABLE}, so that every replica has the same master key.")
+    return key
 
 
 @contextlib.asynccontextmanager

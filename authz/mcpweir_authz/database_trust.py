@@ -12,6 +12,8 @@ from sqlalchemy import Connection, Row
 from mcpweir_authz.signer import Signer
 from mcpweir_authz.store import head, revocations, signing_keys
 from mcpweir_core.errors import UnavailableError
+from mcpweir_core.storage.master_key import MasterKey
+from mcpweir_core.storage.sealed_columns import follow_keys
 from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens.trust import Revocation, Trust
 
@@ -89,7 +91,7 @@ class DatabaseTrust(Trust):
         if await database.poll(head.READ_SEQUENCE) != self.cursor:
             async with asyncio.timeout(_READ_TIMEOUT_SECONDS):
                 while (
-                    changes := await database.read(_changes_since, self.cursor)
+                    changes := await database.read(_changes_since, self.cursor, self._store.master_key)
                 ) and changes.sequence < self.cursor:
                     await database.write(revocations.end_all_if_behind, self.cursor)
             if changes:
@@ -113,10 +115,11 @@ class DatabaseTrust(Trust):
         self._entries = [entry for entry in self._entries if entry.expires_at > now]
 
 
-def _changes_since(connection: Connection, cursor: int) -> _Changes | None:
+def _changes_since(connection: Connection, cursor: int, master_key: MasterKey) -> _Changes | None:
     sequence = head.current(connection)
     if sequence == cursor:
         return None
+    follow_keys(connection, master_key)
     return _Changes(
         sequence, revocations.between(connection, cursor, sequence), signing_keys.rows(connection)
     )

@@ -1,9 +1,12 @@
 """Read and write whole files, with errors that an operator can act on."""
 
+import contextlib
 import json
+import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from mcpweir_core.errors import OperatorError
 
@@ -38,3 +41,26 @@ def replace_file(path: Path, text: str) -> None:
             draft.replace(path)
     except OSError as error:
         raise OperatorError(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+@contextlib.contextmanager
+def written_durably(path: Path) -> Iterator[IO[bytes]]:
+    """Afterwards the file is on disk, whole and with mode 0600. If the block raises, nothing has changed."""
+    try:
+        descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

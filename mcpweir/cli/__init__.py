@@ -7,6 +7,7 @@ import typer
 
 from mcpweir.cli import (
     approvals,
+    backups,
     clients,
     fuzz,
     keys,
@@ -32,6 +33,8 @@ app.command()(scan.audit)
 app.command(cls=reports.TakesCommand)(fuzz.fuzz)
 app.command()(revoke.revoke)
 app.command()(pin.pin)
+app.command()(backups.backup)
+app.command()(backups.restore)
 app.command()(schema.schema)
 app.add_typer(policy.app, name="policy")
 app.add_typer(approvals.app, name="approvals")

@@ -6,11 +6,12 @@ import typer
 
 from mcpweir.cli import options
 from mcpweir.cli.options import DEFAULT_CONFIG, ConfigPath, Format, OutputFormat
+from mcpweir_core.errors import OperatorError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-app = options.group("Manage the signing keys.")
+app = options.group("Manage the signing keys and the master key.")
 
 
 @app.command("list")
@@ -56,3 +57,27 @@ def revoke(
     ):
         revoked = signing_keys.revoke(connection, store.master_key, kid)
     typer.echo(f"Revoked {', '.join(revoked)}. New tokens are signed with other keys.")
+
+
+@app.command()
+def rotate_master(config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Seal everything with a new master key. Servers can keep running, and tokens keep working."""
+    import os
+
+    from mcpweir.operations import master_key_rotation as rotation
+    from mcpweir_core.storage.master_key import PREVIOUS_VARIABLE, VARIABLE, retired_path
+
+    with options.opened(config, "keys.master_rotated") as (loaded, store):
+        if VARIABLE not in os.environ:
+            moved = rotation.rotate_key_file(store, path := loaded.state_folder / "master.key")
+            advice = f"Back up {path}. Only earlier backups need {retired_path(path, '*')}."
+        elif rotation.is_settled(store):
+            raise OperatorError(
+                f"Everything is sealed with {VARIABLE} already. To replace it, set it to a new key and "
+                f"{PREVIOUS_VARIABLE} to this one, on every replica first."
+            )
+        else:
+            moved = rotation.settle(store)
+            advice = f"Remove {PREVIOUS_VARIABLE}. Only earlier backups need that key."
+    typer.echo(f"Sealed {moved:,} values with the master key {store.master_key.sealing.id}. {advice}")
+    typer.echo("If the old key leaked, also run `mcpweir keys revoke` and `mcpweir revoke --all`.")

@@ -11,6 +11,7 @@ from mcpweir_core.storage.database import Database
 from mcpweir_core.storage.master_key import MasterKey
 from mcpweir_core.storage.migrate import migrate
 from mcpweir_core.storage.schema import head
+from mcpweir_core.storage.sealed_columns import follow_keys
 from mcpweir_core.storage.store import Store
 
 _MAC_KEY_PURPOSE = "mac key"
@@ -30,6 +31,7 @@ def open_store(
                 sealed = master_key.seal(secrets.token_bytes(32), _MAC_KEY_PURPOSE)
                 connection.execute(insert(head).values(id=1, sequence=0, sealed_mac_key=sealed))
                 signing_keys.replenish(connection, master_key)
+            follow_keys(connection, master_key)
             mac_key = master_key.unseal(sealed, _MAC_KEY_PURPOSE)
             return Store(database, master_key, mac_key, audit_folder, rotate_bytes)
     except BaseException:

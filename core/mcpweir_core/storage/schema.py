@@ -1,4 +1,7 @@
-"""The tables as they are today. Each change here needs a migration. Times are Unix seconds."""
+"""The tables as they are today. Each change here needs a migration. Times are Unix seconds.
+
+A `sealed_` column gives its purpose as a template over its row, by which it moves to a new master key.
+"""
 
 from sqlalchemy import (
     JSON,
@@ -23,7 +26,7 @@ head = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("sequence", BigInteger, nullable=False),
-    Column("sealed_mac_key", LargeBinary, nullable=False),
+    Column("sealed_mac_key", LargeBinary, nullable=False, info={"purpose": "mac key"}),
 )
 
 revocations = Table(
@@ -40,7 +43,7 @@ signing_keys = Table(
     Column("kid", Text, primary_key=True),
     Column("algorithm", Text, nullable=False),
     Column("state", Text, nullable=False),
-    Column("sealed_key", LargeBinary, nullable=False),
+    Column("sealed_key", LargeBinary, nullable=False, info={"purpose": "signing key {kid}"}),
     Column("changed_at", Double, nullable=False),
 )
 
@@ -220,8 +223,8 @@ approvals = Table(
     Column("policy_digest", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("needs", JSON, nullable=False),
-    Column("sealed_summary", LargeBinary, nullable=False),
-    Column("sealed_arguments", LargeBinary, nullable=False),
+    Column("sealed_summary", LargeBinary, nullable=False, info={"purpose": "approval {id}"}),
+    Column("sealed_arguments", LargeBinary, nullable=False, info={"purpose": "approval arguments {id}"}),
     Column("decided_by", Text),
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False, index=True),
@@ -232,7 +235,7 @@ ledger = Table(
     "ledger",
     metadata,
     Column("key", Text, primary_key=True),
-    Column("sealed_value", LargeBinary, nullable=False),
+    Column("sealed_value", LargeBinary, nullable=False, info={"purpose": "{key}"}),
     Column("expires_at", Double, nullable=False, index=True),
 )
 
@@ -242,7 +245,7 @@ mcp_sessions = Table(
     metadata,
     Column("id_hash", Text, primary_key=True),
     Column("user_id", Text, nullable=False, index=True),
-    Column("sealed_state", LargeBinary, nullable=False),
+    Column("sealed_state", LargeBinary, nullable=False, info={"purpose": "{id_hash}"}),
     Column("expires_at", Double, nullable=False, index=True),
 )
 
