@@ -15,8 +15,10 @@ from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.tokens.resource_guard import ResourceGuard
 from mcpweir_gateway.gateway import Gateway
+from mcpweir_gateway.homes import ServerHome
 from mcpweir_gateway.http_upstream import HttpUpstream, Mint
 from mcpweir_gateway.legacy.endpoint import LegacyEndpoint
+from mcpweir_gateway.legacy.notes import Notes
 from mcpweir_gateway.route import GatewayRoute
 from mcpweir_gateway.services import Services
 from mcpweir_gateway.stdio_upstream import StdioUpstream
@@ -37,6 +39,16 @@ def new_upstream(config: Config, name: str, mint: Mint, state_folder: Path) -> U
     return HttpUpstream(name, entry, mint)
 
 
+def _home_of(config: Config, store: Store, upstream: Upstream) -> ServerHome | None:
+    name, entry = upstream.name.lower(), config.settings.servers[upstream.name]
+    if store.database.is_sqlite or not entry.is_sticky:
+        return None
+    folder = config.state_folder / "servers" / name
+    return ServerHome(
+        upstream.name, store.database, folder, is_lasting=entry.keeps_files, reset=upstream.start_over
+    )
+
+
 class Gateways:
     def __init__(
         self,
@@ -50,6 +62,7 @@ class Gateways:
         settings, fleet = config.settings, config.fleet
         self._authz = authz
         self._workers = workers
+        self._notes = Notes(store)
         self._minted: TTLCache[tuple[str, str, int], str] = TTLCache(_MINTED_TOKENS, _MINTED_REUSE_SECONDS)
         self._services = Services(
             settings.issuer, store, in_force, approvals, settings.approvals, Webhook(settings.approvals)
@@ -69,7 +82,8 @@ class Gateways:
                 allowed_origins=settings.allowed_origins,
                 on_refusal=store.audit.tally,
             )
-            route = GatewayRoute(guard, gateway, LegacyEndpoint(gateway, store), workers)
+            legacy = LegacyEndpoint(gateway, store, self._notes)
+            route = GatewayRoute(guard, gateway, legacy, workers, _home_of(config, store, upstream))
             self._gateway_routes.append(route)
             self.routes |= dict.fromkeys(guard.metadata_paths, guard.serve_metadata)
             self.routes |= dict.fromkeys((f"/mcp/{server.name}", f"/mcp/{server.name}/"), route)
@@ -85,6 +99,7 @@ class Gateways:
             await stack.enter_async_context(
                 in_background(self._services.in_force.follow(self._services.store))
             )
+            await stack.enter_async_context(in_background(self._notes.follow()))
             for upstream in self._upstreams:
                 await stack.enter_async_context(upstream.running())
             if self._workers:

@@ -16,6 +16,7 @@ from mcpweir_gateway import inbound
 from mcpweir_gateway.answer import Answer
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.gateway import Gateway
+from mcpweir_gateway.homes import ServerHome
 from mcpweir_gateway.legacy.endpoint import LegacyEndpoint
 from mcpweir_gateway.refusals import MissingScopeError, unavailable
 from mcpweir_gateway.workers import Home, Workers
@@ -26,12 +27,18 @@ _WRONG_METHOD = Response(405, [(b"allow", b"POST")])
 
 class GatewayRoute:
     def __init__(
-        self, guard: ResourceGuard, gateway: Gateway, legacy: LegacyEndpoint, workers: Workers | None
+        self,
+        guard: ResourceGuard,
+        gateway: Gateway,
+        legacy: LegacyEndpoint,
+        workers: Workers | None,
+        home: ServerHome | None,
     ) -> None:
         self._guard = guard
         self._gateway = gateway
         self._legacy = legacy
         self._workers = workers
+        self._home = home
         self._standing: set[Interruptible] = set()
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
@@ -96,16 +103,24 @@ class GatewayRoute:
             with work:
                 if home := self._workers and await self._other_home(self._workers, client, is_legacy):
                     await home.relay(scope, headers, body, answer.pass_on)
-                elif is_legacy:
-                    await self._legacy.serve(client, verb, message, headers, answer)
                 else:
-                    request = messages.as_request(message)
-                    inbound.check_envelope(request, headers)
-                    await answer.finish(await self._gateway.answer(client, request, headers, answer.notify))
+                    await self._serve_here(client, verb, headers, message, is_legacy, answer)
         finally:
             self._standing.discard(work)
         if work.was_interrupted and answer.is_stream:
             await answer.end_stream()
+
+    async def _serve_here(
+        self, client: Client, verb: str, headers: Headers, message: Json, is_legacy: bool, answer: Answer
+    ) -> None:
+        if self._home:
+            await self._home.enter()
+        if is_legacy:
+            await self._legacy.serve(client, verb, message, headers, answer)
+        else:
+            request = messages.as_request(message)
+            inbound.check_envelope(request, headers)
+            await answer.finish(await self._gateway.answer(client, request, headers, answer.notify))
 
     async def _other_home(self, workers: Workers, client: Client, is_legacy: bool) -> Home | None:
         home = await self._gateway.home_of(client, is_legacy=is_legacy)

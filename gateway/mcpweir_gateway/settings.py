@@ -14,7 +14,7 @@ from mcpweir_core.yaml_file import Section
 
 HTTP_KEYS = ("headers", "mint_token")
 STDIO_KEYS = ("env", "shared", "max_processes", "sandbox")
-GATEWAY_KEYS = ("timeout", "idle_timeout", "era", "recheck_pins_after")
+GATEWAY_KEYS = ("timeout", "idle_timeout", "era", "recheck_pins_after", "sticky")
 
 _OUR_HEADERS = re.compile(
     r"mcp-.*|content-.*|accept|accept-encoding|transfer-encoding|connection", re.IGNORECASE
@@ -63,6 +63,15 @@ class UpstreamSettings(Section):
     idle_timeout: Annotated[Seconds, Field(gt=0)] = 30 * MINUTE
     recheck_pins_after: Seconds = 0
     era: Literal["auto"] | Era = "auto"
+    sticky: bool | None = None
+
+    @property
+    def is_sticky(self) -> bool:
+        return bool(self.command) if self.sticky is None else self.sticky
+
+    @property
+    def keeps_files(self) -> bool:
+        return any("{state}" in text for text in (*(self.command or ()), *self.environment.values()))
 
     @property
     def environment(self) -> dict[str, str]:

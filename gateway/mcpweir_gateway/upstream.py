@@ -54,6 +54,9 @@ class Upstream(abc.ABC):
     def end_session(self, client: Client) -> None:  # noqa: B027
         """Let go of what was kept for this session alone."""
 
+    async def start_over(self) -> None:
+        await self._links.close()
+
     def note_failure(self) -> None:  # noqa: B027
         """The server may be another one when it is back."""
 

@@ -54,7 +54,7 @@ def verify(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFAULT_CONF
     from mcpweir_core.audit import reading
 
     with options.opened(config) as (_, store), store.database.connection() as connection:
-        outcome = reading.verify(store.audit.folder, store.audit.key, connection)
+        outcome = reading.verify(store.audit, connection)
     summary = f"{outcome.records} records in {outcome.chains} chains are intact."
     options.print_report(output, outcome.problems, outcome.skipped, summary, records=outcome.records)
 
@@ -73,7 +73,7 @@ def prune(
         raise OperatorError("--older-than must be at least 2d, since a newer file may be in use.")
     with options.opened(config, "log.pruned", older_than) as (_, store):
         with store.database.connection() as connection:
-            if not force and reading.verify(store.audit.folder, store.audit.key, connection).problems:
+            if not force and reading.verify(store.audit, connection).problems:
                 raise OperatorError(
                     "`mcpweir log verify` finds problems, and pruning could hide them. Add --force."
                 )
@@ -82,6 +82,22 @@ def prune(
         for path in unwanted:
             path.unlink()
     typer.echo(f"Deleted {len(unwanted)} files.")
+
+
+@app.command()
+def forget(
+    folder: Annotated[str, typer.Argument(metavar="FOLDER_ID", help="As `log verify` names it.")],
+    config: ConfigPath = DEFAULT_CONFIG,
+) -> None:
+    """Stop expecting the log of a replica that is gone for good."""
+    from mcpweir_core.audit import reading
+
+    with (
+        options.opened(config, "log.forgotten", folder) as (_, store),
+        store.database.transaction() as connection,
+    ):
+        count = reading.forget(store.audit, folder, connection)
+    typer.echo(f"Forgot {count} chains.")
 
 
 def records_since(config: Path, since: str | None) -> Iterator[dict[str, Any]]:

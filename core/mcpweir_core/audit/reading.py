@@ -3,7 +3,8 @@
 import contextlib
 import heapq
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +15,7 @@ from sqlalchemy import Connection, Row, delete, select, update
 
 from mcpweir_core.audit import chain
 from mcpweir_core.audit.chain import Segment
+from mcpweir_core.audit.writer import AuditLog
 from mcpweir_core.durations import DAY
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.storage.schema import audit_heads
@@ -50,17 +52,41 @@ def records(folder: Path) -> Iterator[Record]:
             advance(writer, rest)
 
 
-def verify(folder: Path, key: bytes, connection: Connection) -> Verification:
+def verify(log: AuditLog, connection: Connection) -> Verification:
     # Heads first: a running writer's files are then at or past its head.
     heads = {row.writer: row for row in connection.execute(select(audit_heads))}
-    written, outcome = chain.segments_by_writer(folder), Verification()
-    for writer in sorted(heads.keys() | written.keys()):
+    written, outcome = chain.segments_by_writer(log.folder), Verification()
+    elsewhere = _in_other_folders(log, heads, written.keys())
+    for writer in sorted((heads.keys() | written.keys()) - elsewhere.keys()):
         outcome.chains += 1
         if writer not in heads:
             outcome.skipped.append(f"{writer}: has no checkpoint, so a truncation would not show.")
-        if problem := _verify_chain(writer, written.get(writer, []), heads.get(writer), key, outcome):
+        if problem := _verify_chain(writer, written.get(writer, []), heads.get(writer), log.key, outcome):
             outcome.problems.append(problem)
+    places = {head.folder_id: head.place for _, head in sorted(elsewhere.items())}  # the latest of each
+    for folder_id, count in Counter(head.folder_id for head in elsewhere.values()).items():
+        where = f"folder {folder_id}, at {places[folder_id]}"
+        outcome.skipped.append(f"{count} chains in {where}. Verify there too.")
     return outcome
+
+
+def forget(log: AuditLog, folder_id: str, connection: Connection) -> int:
+    """Stop expecting the chains of a replica that is gone. Return how many there were."""
+    heads = {row.writer: row for row in connection.execute(select(audit_heads))}
+    elsewhere = _in_other_folders(log, heads, chain.segments_by_writer(log.folder).keys())
+    if all(head.folder_id != folder_id for head in elsewhere.values()):
+        raise OperatorError(f"{folder_id!r} is no other replica's folder. `mcpweir log verify` names those.")
+    return connection.execute(delete(audit_heads).where(audit_heads.c.folder_id == folder_id)).rowcount
+
+
+def _in_other_folders(log: AuditLog, heads: dict[str, Row[Any]], present: Set[str]) -> dict[str, Row[Any]]:
+    """A folder is this one if it has its id, was at its place, or has any chain here.
+
+    So no deletion, not even that of the file with the id, makes a chain pass for another replica's.
+    """
+    own = {None, log.folder_id}
+    own |= {head.folder_id for writer, head in heads.items() if writer in present or head.place == log.place}
+    return {writer: head for writer, head in heads.items() if head.folder_id not in own}
 
 
 def prune(folder: Path, before: float, connection: Connection) -> list[Path]:

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import secrets
+import socket
 import threading
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from mcpweir_core import strict_json
 from mcpweir_core.audit import chain
+from mcpweir_core.encoding import digest
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.database import Database, upsert
 from mcpweir_core.storage.schema import audit_heads
@@ -26,6 +28,8 @@ _MAX_TALLIES = 20
 class AuditLog:
     def __init__(self, folder: Path, key: bytes, database: Database, rotate_bytes: int) -> None:
         self.folder = folder
+        self.place = f"{socket.gethostname()}:{folder.resolve()}"
+        self.folder_id = digest(self.place)[:12]  # unless it is given one that outlasts a move
         self.key = key
         self._database = database
         self._rotate_bytes = rotate_bytes
@@ -89,7 +93,7 @@ class AuditLog:
                     os.fsync(file)
             with self._database.transaction() as connection:
                 # If the row is gone, all that was synced before has been pruned.
-                head = {"sequence": sequence, "mac": mac}
+                head = {"sequence": sequence, "mac": mac, "folder_id": self.folder_id, "place": self.place}
                 connection.execute(
                     upsert(connection, audit_heads)
                     .values(writer=self._writer, first_sequence=self._synced_sequence + 1, **head)

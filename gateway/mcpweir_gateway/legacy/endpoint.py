@@ -25,6 +25,7 @@ from mcpweir_gateway.client import Client
 from mcpweir_gateway.gateway import Gateway
 from mcpweir_gateway.legacy import results, standing_stream
 from mcpweir_gateway.legacy.conversation import Conversation
+from mcpweir_gateway.legacy.notes import CHANGED, Notes
 from mcpweir_gateway.legacy.sessions import Preferences, Session, Sessions
 
 _MAX_GREETING_BYTES = 16 * 1024
@@ -33,8 +34,9 @@ _MODERN_METHODS = ("server/discover", "subscriptions/listen", "tasks/update")
 
 
 class LegacyEndpoint:
-    def __init__(self, gateway: Gateway, store: Store) -> None:
+    def __init__(self, gateway: Gateway, store: Store, notes: Notes) -> None:
         self._gateway = gateway
+        self._notes = notes
         self._sessions = Sessions(store, gateway.upstream.name)
 
     async def serve(self, client: Client, verb: str, message: Json, headers: Headers, answer: Answer) -> None:
@@ -46,17 +48,28 @@ class LegacyEndpoint:
         if b"mcp-session-id" not in headers:
             raise RpcError(INVALID_REQUEST, "Send `initialize` first, and then its Mcp-Session-Id.")
         session = await self._sessions.find(client, headers[b"mcp-session-id"].decode("latin-1"))
+        self._notes.expect(session, self._take_from_replica)
         if verb == "DELETE":
             await self._sessions.end(session)
             self._gateway.upstream.end_session(client._replace(session=session.key))
+            await self._notes.announce_change(client, session)
             await answer.respond(Response(200))
         elif verb == "GET":
             await self._stream(client, session, answer)
         elif request is None or request.id is None:
-            _take_note(session, request, message)
+            if (note := _note_of(request, message)) and not _take(session, note):
+                await self._notes.send(client, session, note)
             await answer.respond(_ACCEPTED)
         else:
             await self._request(client, session, request, headers, answer)
+
+    async def _take_from_replica(self, session: Session, note: Json) -> None:
+        if note != CHANGED:
+            _take(session, note)
+            return
+        await self._sessions.reload(session)
+        if session.stream and session.streamed != session.preferences.subscriptions:
+            session.refreshes.put_nowait(asyncio.get_running_loop().create_future())
 
     async def _initialize(self, client: Client, request: RpcRequest, answer: Answer) -> None:
         params = request.params
@@ -112,8 +125,7 @@ class LegacyEndpoint:
                     raise RpcError(
                         INVALID_PARAMS, f"'level' must be one of {', '.join(messages.LOG_LEVELS)}."
                     )
-                session.preferences.log_level = params["level"]
-                await self._sessions.save(session)
+                await self._sessions.change(session, lambda kept: setattr(kept, "log_level", params["level"]))
                 return {}
             case "resources/subscribe" | "resources/unsubscribe":
                 await self._change_subscription(client, session, request)
@@ -140,20 +152,21 @@ class LegacyEndpoint:
         return results.plain(method, result)
 
     async def _change_subscription(self, client: Client, session: Session, request: RpcRequest) -> None:
-        uri, preferences = (
-            inbound.string(inbound.exact_keys(request.params, ("uri",), "params"), "uri"),
-            session.preferences,
-        )
+        uri = inbound.string(inbound.exact_keys(request.params, ("uri",), "params"), "uri")
         is_wanted = request.method == "resources/subscribe"
         converse = partial(Conversation, self._gateway, client, session, 0)
         if is_wanted and uri not in await standing_stream.accepted_subscriptions(converse, uri):
             raise RpcError(INVALID_PARAMS, "There is no such resource, or it offers no subscription.")
-        uris = [each for each in preferences.subscriptions if each != uri] + ([uri] if is_wanted else [])
-        preferences.subscriptions = inbound.strings(
-            {"uri": uris}, "uri", MAX_SUBSCRIPTIONS, MAX_SUBSCRIPTION_TEXT
-        )
-        await self._sessions.save(session)
+
+        def edit(preferences: Preferences) -> None:
+            uris = [each for each in preferences.subscriptions if each != uri] + ([uri] if is_wanted else [])
+            preferences.subscriptions = inbound.strings(
+                {"uri": uris}, "uri", MAX_SUBSCRIPTIONS, MAX_SUBSCRIPTION_TEXT
+            )
+
+        await self._sessions.change(session, edit)
         await standing_stream.refresh(session)
+        await self._notes.announce_change(client, session)
 
 
 async def _follow_task(conversation: Conversation, task_id: str, answer: Answer) -> Json:
@@ -163,18 +176,27 @@ async def _follow_task(conversation: Conversation, task_id: str, answer: Answer)
     raise DisconnectedError
 
 
-def _take_note(session: Session, notification: RpcRequest | None, message: Json) -> None:
-    """Of a response or a notification. Neither is ever forwarded as it is."""
+def _note_of(notification: RpcRequest | None, message: Json) -> Json | None:
+    """What matters of a response or a notification. Neither is ever forwarded as it is."""
     if notification is None:
-        waiting = session.questions.get(str(message.get("id")))
-        if waiting and not waiting.done():
-            waiting.set_result(message)
-    elif not notification.method.startswith("notifications/"):
+        return {"response": message}
+    if not notification.method.startswith("notifications/"):
         raise RpcError(INVALID_REQUEST, "A request needs an id.")
-    elif notification.method == "notifications/cancelled":
-        request_id = notification.params.get("requestId")
-        if isinstance(request_id, str | int) and (work := session.calls.get(request_id)):
+    request_id = notification.params.get("requestId")
+    is_cancellation = notification.method == "notifications/cancelled" and isinstance(request_id, str | int)
+    return {"cancelled": request_id} if is_cancellation else None
+
+
+def _take(session: Session, note: Json) -> bool:
+    """Return whether something here was waiting for it."""
+    if "cancelled" in note:
+        if work := session.calls.get(note["cancelled"]):
             work.interrupt()
+        return bool(work)
+    waiting = session.questions.get(str(note["response"].get("id")))
+    if waiting and not waiting.done():
+        waiting.set_result(note["response"])
+    return waiting is not None
 
 
 def _id_of(request: RpcRequest) -> RequestId:

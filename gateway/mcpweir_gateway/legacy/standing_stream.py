@@ -84,7 +84,7 @@ async def _keep_listening(
             meta = without(member(params, "_meta"), META_SUBSCRIPTION)
             await notify(message | {"params": without(params, "_meta") | ({"_meta": meta} if meta else {})})
 
-    uris = list(session.preferences.subscriptions)
+    uris = session.streamed = list(session.preferences.subscriptions)
     wanted = dict.fromkeys(eras.LIST_CHANGES, True) | ({"resourceSubscriptions": uris} if uris else {})
     pause = _FIRST_PAUSE_SECONDS
     while True:
