@@ -10,7 +10,9 @@ from mcpweir_authz.database_trust import DatabaseTrust
 from mcpweir_authz.minting import Minter
 from mcpweir_authz.store.opening import open_store
 from mcpweir_core.concurrency import in_background
+from mcpweir_core.encoding import digest
 from mcpweir_core.errors import NoDatabaseError, OperatorError
+from mcpweir_core.lasting_id import lasting_id
 from mcpweir_core.storage.master_key import VARIABLE, MasterKey
 from mcpweir_core.storage.store import Store
 
@@ -40,6 +42,9 @@ def open_state(config: Config, *, create: bool = True) -> Store:
         raise OperatorError(
             f"{error.filename}: {error.strerror}. Check that its folder exists and is yours."
         ) from None
+    with contextlib.suppress(OSError):  # a replica may have no disk for anything but its log
+        replica = lasting_id(config.state_folder / "replica-id")
+        store.audit.folder_id = digest(f"{replica} {config.settings.audit_log.folder}")[:12]
     RestoreGuard(config, store).check()
     return store
 

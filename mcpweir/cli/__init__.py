@@ -14,6 +14,7 @@ from mcpweir.cli import (
     log,
     pin,
     policy,
+    rehome,
     reports,
     revoke,
     running,
@@ -33,6 +34,7 @@ app.command()(scan.audit)
 app.command(cls=reports.TakesCommand)(fuzz.fuzz)
 app.command()(revoke.revoke)
 app.command()(pin.pin)
+app.command()(rehome.rehome)
 app.command()(backups.backup)
 app.command()(backups.restore)
 app.command()(schema.schema)
