@@ -15,11 +15,10 @@ from mcpweir_core.storage import schema
 from mcpweir_core.storage.store import Store
 
 GRANTS_PER_USER = 50
-CLIENTS = 100
 RUN = 64  # clients take turns in runs, so that a small store has only `app-0`
 
 
-def fill(store: Store, count: int, servers: int, resource_prefix: str) -> None:
+def fill(store: Store, count: int, servers: int, resource_prefix: str, clients: int = 100) -> None:
     """Users are `user-N`, clients `app-N` and servers `server-N`. Each has an even share of the grants."""
     now, users = time.time(), max(1, count // GRANTS_PER_USER)
     common = {"password_hash": "none", "groups": ["staff"], "created_at": now}
@@ -42,7 +41,7 @@ def fill(store: Store, count: int, servers: int, resource_prefix: str) -> None:
         columns = {
             "id": random_hex(),
             "user_id": named("user:", number // 3 % users),
-            "client_id": named("app-", number // RUN % CLIENTS),
+            "client_id": named("app-", number // RUN % clients),
             "resource": named(f"{resource_prefix}server-", number % servers),
             **{name: random_hex() + random_hex() for name in ("code_hash", "code_challenge", "refresh_hash")},
             **dict.fromkeys(("auth_time", "created_at"), literal(now)),
