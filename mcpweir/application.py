@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Collection
 
 from mcpweir.config import Config
 from mcpweir.gateways import Gateways
+from mcpweir.operations.settings import MetricsSettings
 from mcpweir.restore_guard import RestoreGuard
 from mcpweir.state import open_state
 from mcpweir_authz.endpoints.handler import endpoint
@@ -16,11 +17,16 @@ from mcpweir_gateway.workers import Workers
 from mcpweir_policies.approvals import Approvals
 from mcpweir_policies.in_force import InForce
 
+Serve = Callable[[App], contextlib.AbstractAsyncContextManager[None]]
+
+_STOPPING = error_response(503, "temporarily_unavailable", "This server is shutting down.")
 _NO_SUCH_SERVER = error_response(404, "not_found", "There is no such MCP server or document here.")
 
 
 class Application:
-    def __init__(self, config: Config, workers: Workers | None = None) -> None:
+    def __init__(
+        self, config: Config, workers: Workers | None = None, serve_metrics: Serve | None = None
+    ) -> None:
         settings, in_force = config.settings, InForce(config.policy_files)
         self._store = store = open_state(config)
         self._restore_guard = RestoreGuard(config, store)
@@ -36,6 +42,11 @@ class Application:
             "/readyz": endpoint(self._readiness, "GET", "HEAD", cors=False),
         }
         self._authz.site.router.lifespan_context = self._running
+        self._site: App = self._authz.site
+        self._alongside: list[Callable[[], contextlib.AbstractAsyncContextManager[None]]] = []
+        self.is_stopping = False
+        if settings.metrics:
+            self._measure(settings.metrics, settings.servers, serve_metrics)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"] if scope["type"] == "http" else ""
@@ -44,11 +55,23 @@ class Application:
         elif path.startswith(("/mcp/", "/.well-known/")):
             await _NO_SUCH_SERVER.send_to(send)
         else:
-            await self._authz.site(scope, receive, send)
+            await self._site(scope, receive, send)
 
     def begin_shutdown(self) -> None:
         self._authz.feed.release_waiters()
         self._gateways.end_standing_streams()
+
+    def _measure(self, settings: MetricsSettings, servers: Collection[str], serve: Serve | None) -> None:
+        from mcpweir.operations.metrics import Metrics
+
+        metrics = Metrics(settings, servers, self._store.audit, self._authz.trust)
+        self._routes = {path: metrics.timed(path, app) for path, app in self._routes.items()}
+        self._site = metrics.timed("pages", self._site)
+        self._alongside.append(lambda: in_background(metrics.keep_sampling()))
+        if not settings.listen:
+            self._routes["/metrics"] = metrics.endpoint
+        elif serve:
+            self._alongside.append(lambda: serve(metrics.alone))
 
     @contextlib.asynccontextmanager
     async def _running(self, _site: object) -> AsyncIterator[None]:
@@ -60,6 +83,8 @@ class Application:
             await stack.enter_async_context(in_background(audit.keep_syncing()))
             await stack.enter_async_context(self._authz.running())
             await stack.enter_async_context(in_background(self._restore_guard.follow(self._authz.trust)))
+            for start in self._alongside:
+                await stack.enter_async_context(start())
             await stack.enter_async_context(self._gateways.running())
             yield
 
@@ -67,6 +92,8 @@ class Application:
         return json_response(200, {"status": "ok"})
 
     async def _readiness(self, _scope: Scope, _headers: Headers, _receive: Receive) -> Response:
+        if self.is_stopping:
+            return _STOPPING
         await self._authz.trust.catch_up()
         self._store.audit.check()
         return json_response(200, {"status": "ready"})

@@ -6,13 +6,21 @@ import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from mcpweir.operations.settings import NetworkSettings
+from mcpweir.operations.settings import (
+    Address,
+    CertificateFiles,
+    Listen,
+    LoggingSettings,
+    MetricsSettings,
+    NetworkSettings,
+    ShutdownSettings,
+)
 from mcpweir_authz.fleet import Fleet, Server, ServerAccess
 from mcpweir_authz.settings import ClientSettings, TokenSettings
 from mcpweir_core import egress
@@ -25,18 +33,6 @@ from mcpweir_policies.files import PolicyFiles
 
 _REFERENCE = re.compile(r"\$(\$)(?=\{)|\$\{([^}]*)(\}?)")
 _DEFAULT_PORT = 8400
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-
-
-def _address(value: object) -> Address:
-    match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})", str(value))
-    if not match or not 0 < int(match[3]) < 65536:
-        raise ValueError("must be host:port, such as 127.0.0.1:8400")
-    return Address(match[1] or match[2], int(match[3]))
 
 
 def _server_name(name: str) -> str:
@@ -99,7 +95,7 @@ class Settings(Section):
     version: Literal[1] = 1
     issuer: Annotated[str, AfterValidator(canonical_issuer)]
     name: str = "mcpweir"
-    listen: Annotated[Address, BeforeValidator(_address), WithJsonSchema({"type": "string"})] | None = None
+    listen: Listen | None = None
     trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
     allowed_origins: list[Annotated[str, AfterValidator(canonical_origin)]] = Field(default_factory=list)
     database: Annotated[str, AfterValidator(_database_url)] | None = Field(None, repr=False)
@@ -112,9 +108,22 @@ class Settings(Section):
     approvals: ApprovalSettings = ApprovalSettings()
     audit_log: AuditSettings = AuditSettings()
     network: NetworkSettings = NetworkSettings()
+    tls: CertificateFiles | None = None
+    metrics: MetricsSettings | None = None
+    logging: LoggingSettings = LoggingSettings()
+    shutdown: ShutdownSettings = ShutdownSettings()
 
     def resource_of(self, name: str) -> str:
         return self.servers[name].resource or f"{self.issuer}/mcp/{name}"
+
+    @model_validator(mode="after")
+    def _tls_fits_the_issuer(self) -> Self:
+        issuer = parse_http_url(self.issuer)
+        if self.tls and issuer.scheme != "https":
+            raise MisplacedError(("tls",), "needs an https `issuer`")
+        if self.tls and not (self.listen or issuer.is_loopback):
+            raise MisplacedError(("tls",), "needs `listen`, such as 0.0.0.0:443")
+        return self
 
     @model_validator(mode="after")
     def _servers_are_distinct(self) -> Self:
@@ -139,7 +148,7 @@ class Settings(Section):
 class Config:
     path: Path
     settings: Settings
-    secret_files: tuple[Path, ...] = ()  # those that ${file:path} names
+    secret_files: tuple[Path, ...] = ()  # private keys, and those that ${file:path} names
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -151,7 +160,8 @@ class Config:
         files: list[Path] = []
         settings = YamlFile(path).parse(Settings, partial(_expand, path.parent, files))
         egress.use(settings.network.egress(path.parent.absolute()))
-        return cls(path, settings, tuple(files))
+        pairs = [settings.tls, *settings.network.client_certificates.values()]
+        return cls(path, settings, (*files, *(path.parent / pair.key for pair in pairs if pair)))
 
     @property
     def state_folder(self) -> Path:
@@ -178,10 +188,10 @@ class Config:
     @property
     def listen(self) -> Address:
         issuer = parse_http_url(self.settings.issuer)
-        # An https issuer has a proxy in front, which holds the issuer's own port.
+        # Without `tls`, an https issuer has a proxy in front, which holds the issuer's own port.
         default = (
             Address(issuer.host, issuer.port)
-            if issuer.scheme == "http"
+            if issuer.scheme == "http" or self.settings.tls
             else Address("127.0.0.1", _DEFAULT_PORT)
         )
         return self.settings.listen or default

@@ -4,9 +4,12 @@ import asyncio
 import contextlib
 import gc
 import logging
+import logging.config
 import multiprocessing
+import os
 import signal
 import socket
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from functools import partial
@@ -20,15 +23,22 @@ from uvicorn.supervisors import Multiprocess
 from mcpweir.application import Application
 from mcpweir.config import Config
 from mcpweir.http_protocol import BoundedHeadProtocol
+from mcpweir.operations.audit_stream import copying_to_stdout
+from mcpweir.operations.logs import logging_config
+from mcpweir.operations.settings import SHARED_METRICS_VARIABLE, Address
+from mcpweir.operations.tls import server_context
 from mcpweir.sandboxing import sandbox_of
 from mcpweir.state import open_state
+from mcpweir_core import egress
+from mcpweir_core.asgi import App
 from mcpweir_core.errors import OperatorError
+from mcpweir_core.yaml_file import YamlFile
 from mcpweir_gateway.workers import Workers
 from mcpweir_policies.in_force import InForce
 
 log = logging.getLogger(__name__)
 
-_DRAIN_SECONDS = 5
+_REPEAT_SECONDS = 0.25
 _SHORT_PATH = 60
 _YOUNG_OBJECTS_PER_COLLECTION = 200_000
 _IDLE_CONNECTION_SECONDS = 75  # longer than proxies and clients keep theirs, so that they close first
@@ -39,17 +49,6 @@ _HTTP_OPTIONS: dict[str, Any] = {
     "access_log": False,  # query strings carry state and hints
     "server_header": False,
     "timeout_keep_alive": _IDLE_CONNECTION_SECONDS,
-    "timeout_graceful_shutdown": _DRAIN_SECONDS,
-}
-_LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        f"mcpweir{part}": {"level": "INFO"} for part in ("", "_authz", "_core", "_gateway", "_policies")
-    },
 }
 
 
@@ -66,50 +65,117 @@ def serve(config: Config, workers: int) -> None:
 
 
 def _serve(config: Config, workers: int, sockets: Path) -> None:
-    host, port = config.listen
-    options = uvicorn.Config(
-        partial(_start_worker, config.path, workers, sockets),
-        factory=True,
-        lifespan="on",
-        workers=workers,
-        log_config=_LOGGING,
-        proxy_headers=bool(config.settings.trusted_proxies),
-        forwarded_allow_ips=config.settings.trusted_proxies,
-        timeout_worker_healthcheck=30,
-        **_HTTP_OPTIONS,
-    )
+    settings = config.settings
+    _check_certificates(config)
+    logging.config.dictConfig(logging_config(settings.logging))
     # Mistakes surface here, once and readably, rather than in each worker.
     InForce(config.policy_files)
     for name in config.behind_gateway:
         sandbox_of(config, name)
-    with contextlib.closing(open_state(config)) as store:
-        store.audit.record("server.started", workers=workers)
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+    with contextlib.ExitStack() as stack:
+        with contextlib.closing(open_state(config)) as store:
+            if settings.logging.audit_to_stdout:
+                stack.enter_context(copying_to_stdout(config.audit_folder))
+            store.audit.record("server.started", workers=workers)
+        listener, for_metrics = stack.enter_context(_listener(config.listen, "listen")), None
+        if settings.metrics and settings.metrics.listen:
+            for_metrics = stack.enter_context(_listener(settings.metrics.listen, "metrics.listen"))
+        if settings.metrics and workers > 1:
+            os.environ[SHARED_METRICS_VARIABLE] = str(sockets)  # a worker reads it as it imports the library
+        _announce(config)
+        _run(
+            _options(config, workers, partial(_start_worker, config.path, workers, sockets, for_metrics)),
+            listener,
         )
-    except OSError as error:
-        raise OperatorError(f"Cannot listen on {host}:{port}: {error.strerror}. Change `listen`.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    log.info("Listening on %s:%d as %s", host, port, config.settings.issuer)
-    if config.settings.issuer.startswith("https:") and not config.settings.trusted_proxies:
+
+def _check_certificates(config: Config) -> None:
+    network, tls, outgoing = config.settings.network, config.settings.tls, egress.current()
+    checks: dict[tuple[str, ...], Callable[[], object]] = {}
+    if network.ca_files:
+        checks["network", "ca_files"] = partial(outgoing.tls_for, "")
+    for host in network.client_certificates:
+        checks["network", "client_certificates", host] = partial(outgoing.tls_for, host)
+    if tls:
+        checks["tls",] = partial(server_context, tls.within(config.path.parent))
+    for location, check in checks.items():
+        try:
+            check()
+        except egress.EgressError as error:
+            raise YamlFile(config.path).error(location, f"{error}.") from None
+
+
+def _listener(address: Address, key: str) -> socket.socket:
+    host, port = address
+    try:
+        listener = socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise OperatorError(f"Cannot listen on {host}:{port}: {error.strerror}. Change `{key}`.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _announce(config: Config) -> None:
+    settings = config.settings
+    log.info("Listening on %s:%d as %s", *config.listen, settings.issuer)
+    if settings.issuer.startswith("https:") and not (settings.trusted_proxies or settings.tls):
         log.warning("Set trusted_proxies, or all callers share the proxy's address and its sign-in limits")
     for server in config.fleet.servers.values():
         log.info("Server %s is at %s", server.name, server.resource)
-    with listener:
-        if workers > 1:
-            Multiprocess(options, sockets=[listener]).run()
-            return
-        worker = uvicorn.Server(options)
-        worker.run([listener])
-        if not worker.started:
-            raise OperatorError("The server did not start. The log above says why.")
 
 
-def _start_worker(config_path: Path, count: int, sockets: Path) -> Application:
-    workers = Workers(sockets, count, lambda path: _listening_at(path, application)) if count > 1 else None
-    application: Application = Application(Config.load(config_path), workers)
+def _options(config: Config, workers: int, start_worker: Callable[[], Application]) -> uvicorn.Config:
+    settings, tls = config.settings, config.settings.tls
+    return uvicorn.Config(
+        start_worker,
+        factory=True,
+        lifespan="on",
+        workers=workers,
+        log_config=logging_config(settings.logging),
+        proxy_headers=bool(settings.trusted_proxies),
+        forwarded_allow_ips=settings.trusted_proxies,
+        ssl_context_factory=partial(server_context, tls.within(config.path.parent)) if tls else None,
+        timeout_worker_healthcheck=30,
+        timeout_lame_duck=settings.shutdown.delay,
+        timeout_graceful_shutdown=settings.shutdown.timeout,
+        **_HTTP_OPTIONS,
+    )
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        for listener in self.sockets:
+            listener.close()  # or connections would queue up here while the workers finish their calls
+        super().terminate_all()
+
+
+def _run(options: uvicorn.Config, listener: socket.socket) -> None:
+    if options.workers > 1:
+        _Supervisor(options, sockets=[listener]).run()
+        return
+    # Uvicorn raises the signal again once it has stopped, which by default would skip our own tidying up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    worker = uvicorn.Server(options)
+    worker.run([listener])
+    if not worker.started:
+        raise OperatorError("The server did not start. The log above says why.")
+
+
+def _start_worker(
+    config_path: Path, count: int, sockets: Path, for_metrics: socket.socket | None
+) -> Application:
+    config = Config.load(config_path)
+    logging.captureWarnings(True)
+    shutdown = config.settings.shutdown
+
+    def listen(path: Path) -> contextlib.AbstractAsyncContextManager[None]:
+        return _also_serving(application, shutdown.timeout, uds=str(path))
+
+    application: Application = Application(
+        config,
+        Workers(sockets, count, listen) if count > 1 else None,
+        partial(_also_serving, timeout=0, sockets=[for_metrics]) if for_metrics else None,
+    )
     # With the defaults, a few hundred open requests make the collector walk every loaded module, often.
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS_PER_COLLECTION)
@@ -117,18 +183,30 @@ def _start_worker(config_path: Path, count: int, sockets: Path) -> Application:
         _stop_when_readable(supervisor.sentinel)  # or a killed supervisor would leave its port taken
     # Uvicorn tells an application of a shutdown only once every request has ended.
     for number in (signal.SIGINT, signal.SIGTERM):
-        _also_on_signal(number, application.begin_shutdown)
+        _also_on_signal(number, partial(_wind_down, application, shutdown.delay))
     return application
 
 
+def _wind_down(application: Application, delay: float) -> None:
+    """Again and again, since a stream can still open until uvicorn has stopped accepting requests."""
+    application.is_stopping = True
+    if not delay:
+        application.begin_shutdown()
+    asyncio.get_running_loop().call_later(delay or _REPEAT_SECONDS, _wind_down, application, 0)
+
+
 @contextlib.asynccontextmanager
-async def _listening_at(path: Path, application: Application) -> AsyncIterator[None]:
-    """For the other workers. Uvicorn's own `serve` would also take over the signals."""
-    options = uvicorn.Config(application, uds=str(path), lifespan="off", log_config=None, **_HTTP_OPTIONS)
+async def _also_serving(
+    app: App, timeout: int, uds: str | None = None, sockets: list[socket.socket] | None = None
+) -> AsyncIterator[None]:
+    """For the other workers, or for metrics. Uvicorn's own `serve` would also take over the signals."""
+    options = uvicorn.Config(
+        app, uds=uds, lifespan="off", log_config=None, timeout_graceful_shutdown=timeout, **_HTTP_OPTIONS
+    )
     options.load()
     server = uvicorn.Server(options)
     server.lifespan = options.lifespan_class(options)
-    await server.startup()
+    await server.startup(sockets)
     try:
         yield
     finally:

@@ -15,6 +15,7 @@ from mcpweir import PolicyEngine, cli
 from mcpweir.config import Config, ServerEntry, Settings
 from mcpweir.demo.client import MemoryStorage, connect, sign_in_provider
 from mcpweir.demo.processes import free_ports
+from mcpweir.operations.settings import LoggingSettings, MetricsSettings, NetworkSettings, ShutdownSettings
 from mcpweir_authz.clients.profile import profile_from_document
 from mcpweir_authz.settings import ClientSettings, TokenSettings
 from mcpweir_core.audit.settings import AuditSettings
@@ -94,6 +95,8 @@ def test_every_config_key_is_documented():
         for key in model.model_fields
     ]
     assert [key for key in keys if f"`{key}`" not in page] == []
+    for model in (LoggingSettings, MetricsSettings, NetworkSettings, ShutdownSettings):
+        assert [key for key in model.model_fields if not re.search(rf"`(\w+\.)?{key}`", EVERYTHING)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,5 +1,6 @@
 """`mcpweir log`."""
 
+import itertools
 import json
 import time
 from collections import deque
@@ -19,6 +20,9 @@ app = options.group("Read and check the audit log.")
 
 Since = Annotated[str | None, typer.Option(metavar="SPAN", help="Only so far back, such as 2h or 7d.")]
 
+Records = Iterator[dict[str, Any]]
+
+_OVERLAP_SECONDS = 60  # a record this young can be both in the history and among the new ones
 _UNSHOWN = ("seq", "time", "event", "mac", "groups", "kind", "jti")
 
 
@@ -32,20 +36,24 @@ def show(
     effect: Annotated[str | None, typer.Option(help="Only allow, ask or deny.")] = None,
     since: Since = None,
     last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new ones.")] = False,
     output: OutputFormat = Format.TEXT,
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """Print the records of all workers, oldest first. As JSON, each is a line."""
-    wanted = (
-        record
-        for record in records_since(config, since)
-        if record["event"].startswith(event.lower())
-        and _has(record, user, "name", "user", "client")
-        and _has(record, server, "server")
-        and _has(record, effect, "effect")
-    )
-    for record in deque(wanted, last) if last else wanted:
-        print(json.dumps(record) if output is Format.JSON else _line(record))
+
+    def is_wanted(record: dict[str, Any]) -> bool:
+        return (
+            record["event"].startswith(event.lower())
+            and _has(record, user, "name", "user", "client")
+            and _has(record, server, "server")
+            and _has(record, effect, "effect")
+        )
+
+    history, rest = history_and_rest(config, since) if follow else (records_since(config, since), iter(()))
+    earlier = filter(is_wanted, history)
+    for record in itertools.chain(deque(earlier, last) if last else earlier, filter(is_wanted, rest)):
+        print(json.dumps(record) if output is Format.JSON else _line(record), flush=follow)
 
 
 @app.command()
@@ -100,7 +108,7 @@ def forget(
     typer.echo(f"Forgot {count} chains.")
 
 
-def records_since(config: Path, since: str | None) -> Iterator[dict[str, Any]]:
+def records_since(config: Path, since: str | None) -> Records:
     from mcpweir.config import Config
     from mcpweir_core.audit import reading
 
@@ -110,6 +118,28 @@ def records_since(config: Path, since: str | None) -> Iterator[dict[str, Any]]:
     start = max(0, time.time() - options.span("--since", since)) if since else 0
     earliest = f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H:%M:%S}"
     return (record for record in reading.records(folder) if record["time"] >= earliest)
+
+
+def history_and_rest(config: Path, since: str | None) -> tuple[Records, Records]:
+    """Read the first to its end, and then the second, which has none."""
+    from mcpweir.config import Config
+    from mcpweir_core.audit.following import POLL_SECONDS, Follower
+
+    follower, earlier = Follower.from_now(Config.load(config).audit_folder), records_since(config, since)
+    overlap_from, shown = options.timestamp(time.time() - _OVERLAP_SECONDS), set[str]()
+
+    def history() -> Records:
+        for record in earlier:
+            if record["time"] > overlap_from:
+                shown.add(record["mac"])
+            yield record
+
+    def rest() -> Records:
+        while True:
+            yield from (record for record in follower.new_records() if record["mac"] not in shown)
+            time.sleep(POLL_SECONDS)
+
+    return history(), rest()
 
 
 def _has(record: dict[str, Any], wanted: str | None, *keys: str) -> bool:

@@ -42,11 +42,11 @@ def restore(config: Config, stream: IO[bytes], *, overwrite: bool, by: str) -> R
         revocations.revoke(connection, "issuer", "")
         # The backup may hold keys that were revoked since. New ones also end tokens whatever the clock says.
         signing_keys.revoke(connection, master_key, None)
-        lost = restoring.forget_what_is_gone(config.audit_folder, connection)
     taken_at = f"{datetime.fromtimestamp(snapshot.time, UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
     with contextlib.closing(open_state(config, create=False)) as store:
-        with store.database.connection() as connection:
-            aside = restoring.set_aside_foreign_chains(config.audit_folder, store.audit.key, connection)
+        with store.database.transaction() as connection:
+            lost = restoring.forget_what_is_gone(store.audit, connection)
+            aside = restoring.set_aside_foreign_chains(store.audit, connection)
         store.audit.note(
             "backup.restored", subject=taken_at, by=by, lost_records=lost, files_set_aside=len(aside)
         )

@@ -56,7 +56,7 @@ def verify(log: AuditLog, connection: Connection) -> Verification:
     # Heads first: a running writer's files are then at or past its head.
     heads = {row.writer: row for row in connection.execute(select(audit_heads))}
     written, outcome = chain.segments_by_writer(log.folder), Verification()
-    elsewhere = _in_other_folders(log, heads, written.keys())
+    elsewhere = in_other_folders(log, heads, written.keys())
     for writer in sorted((heads.keys() | written.keys()) - elsewhere.keys()):
         outcome.chains += 1
         if writer not in heads:
@@ -73,13 +73,13 @@ def verify(log: AuditLog, connection: Connection) -> Verification:
 def forget(log: AuditLog, folder_id: str, connection: Connection) -> int:
     """Stop expecting the chains of a replica that is gone. Return how many there were."""
     heads = {row.writer: row for row in connection.execute(select(audit_heads))}
-    elsewhere = _in_other_folders(log, heads, chain.segments_by_writer(log.folder).keys())
+    elsewhere = in_other_folders(log, heads, chain.segments_by_writer(log.folder).keys())
     if all(head.folder_id != folder_id for head in elsewhere.values()):
         raise OperatorError(f"{folder_id!r} is no other replica's folder. `mcpweir log verify` names those.")
     return connection.execute(delete(audit_heads).where(audit_heads.c.folder_id == folder_id)).rowcount
 
 
-def _in_other_folders(log: AuditLog, heads: dict[str, Row[Any]], present: Set[str]) -> dict[str, Row[Any]]:
+def in_other_folders(log: AuditLog, heads: dict[str, Row[Any]], present: Set[str]) -> dict[str, Row[Any]]:
     """A folder is this one if it has its id, was at its place, or has any chain here.
 
     So no deletion, not even that of the file with the id, makes a chain pass for another replica's.
@@ -108,7 +108,7 @@ def prune(folder: Path, before: float, connection: Connection) -> list[Path]:
 
 def _start_of(segment: Segment) -> str:
     with _opened(segment.path) as lines:
-        return str((_record(next(lines, b"")) or {}).get("time", "9999"))
+        return str((record_in(next(lines, b"")) or {}).get("time", "9999"))
 
 
 def _verify_chain(
@@ -127,7 +127,7 @@ def _verify_chain(
                     outcome.skipped.append(f"{segment.path}:{number}: is unfinished.")
                     break
                 if number == 1:
-                    header = _record(line) or {}
+                    header = record_in(line) or {}
                     expected = {
                         "version": chain.FORMAT_VERSION,
                         "writer": writer,
@@ -156,7 +156,7 @@ def _parsed(segments: list[Segment]) -> Iterator[Record]:
             for number, line in enumerate(lines, 1):
                 if not line.endswith(b"\n"):
                     break  # it is being written
-                record = _record(line)
+                record = record_in(line)
                 if record is None:
                     raise OperatorError(
                         f"{segment.path}:{number}: is not a record. Run `mcpweir log verify`."
@@ -167,7 +167,7 @@ def _parsed(segments: list[Segment]) -> Iterator[Record]:
                     yield record
 
 
-def _record(line: bytes) -> Record | None:
+def record_in(line: bytes) -> Record | None:
     with contextlib.suppress(ValueError):
         record = jiter.from_json(line)
         if isinstance(record, dict) and all(isinstance(record.get(key), str) for key in ("time", "event")):

@@ -8,6 +8,7 @@ import secrets
 import socket
 import threading
 from collections import Counter
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class AuditLog:
         self.place = f"{socket.gethostname()}:{folder.resolve()}"
         self.folder_id = digest(self.place)[:12]  # unless it is given one that outlasts a move
         self.key = key
+        self.observer: Callable[[str, Mapping[str, object]], None] | None = None  # told of each event
         self._database = database
         self._rotate_bytes = rotate_bytes
         self._writer = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
@@ -43,11 +45,16 @@ class AuditLog:
         self._closes_at = datetime.now(UTC)
         self._sequence = self._synced_sequence = 0
         self._mac = b""
-        self._is_failing = False
+        self.is_failing = False
         self._tallies: Counter[tuple[str, str, str]] = Counter()
 
     def record(self, event: str, **fields: object) -> None:
         """Hand a record to the operating system, or raise UnavailableError so that nothing goes unlogged."""
+        self._write(event, fields)
+        if self.observer:
+            self.observer(event, fields)
+
+    def _write(self, event: str, fields: dict[str, object]) -> None:
         with self._lock:
             try:
                 now = datetime.now(UTC)
@@ -55,15 +62,15 @@ class AuditLog:
                     self._start_segment(now)
                 self._append(event, now, fields)
             except OSError as error:
-                if not self._is_failing:
+                if not self.is_failing:
                     log.error("Refusing requests until the audit log can be written: %s", error)
-                self._is_failing = True
+                self.is_failing = True
                 raise UnavailableError(f"The audit log cannot be written: {error}.") from None
-            self._is_failing = False
+            self.is_failing = False
 
     def check(self) -> None:
         """Raise UnavailableError while records cannot be written."""
-        if self._is_failing:
+        if self.is_failing:
             self.record("log.resumed")
 
     def note(self, event: str, **fields: object) -> None:
@@ -73,6 +80,8 @@ class AuditLog:
 
     def tally(self, event: str, address: str, subject: str = "") -> None:
         """For failures that anyone can cause. They are counted, so that a flood cannot fill the disk."""
+        if self.observer:
+            self.observer(event, {"subject": subject})
         key = (event, address, subject)
         self._tallies[
             key if key in self._tallies or len(self._tallies) < _MAX_TALLIES else (event, "", "")
@@ -123,7 +132,8 @@ class AuditLog:
     def _write_tallies(self) -> None:
         tallies, self._tallies = self._tallies, Counter()
         for (event, address, subject), count in tallies.items():
-            self.note(event, count=count, address=address or None, subject=subject or None)
+            with contextlib.suppress(UnavailableError):
+                self._write(event, {"count": count, "address": address or None, "subject": subject or None})
 
     def _is_in_place(self) -> bool:
         """What is written to a file that somebody has deleted is lost."""
