@@ -39,6 +39,7 @@ from mcpweir_policies.in_force import InForce
 log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 0.25
+_STDERR = 2
 _SHORT_PATH = 60
 _YOUNG_OBJECTS_PER_COLLECTION = 200_000
 _IDLE_CONNECTION_SECONDS = 75  # longer than proxies and clients keep theirs, so that they close first
@@ -164,6 +165,7 @@ def _run(options: uvicorn.Config, listener: socket.socket) -> None:
 def _start_worker(
     config_path: Path, count: int, sockets: Path, for_metrics: socket.socket | None
 ) -> Application:
+    _keep_descriptors_from_children()
     config = Config.load(config_path)
     logging.captureWarnings(True)
     shutdown = config.settings.shutdown
@@ -185,6 +187,14 @@ def _start_worker(
     for number in (signal.SIGINT, signal.SIGTERM):
         _also_on_signal(number, partial(_wind_down, application, shutdown.delay))
     return application
+
+
+def _keep_descriptors_from_children() -> None:
+    """Uvloop closes none for a child. A stdio server would get our listener, and pipes to the supervisor."""
+    for number in (int(each.name) for each in list(Path("/dev/fd").iterdir())):
+        if number > _STDERR:
+            with contextlib.suppress(OSError):  # that of the listing itself is gone
+                os.set_inheritable(number, False)
 
 
 def _wind_down(application: Application, delay: float) -> None:

@@ -33,10 +33,22 @@ TOOLS = {"echo": {"type": "object"}, "wipe": {"type": "object"}}
 FILES = {"certificate": "cert.pem", "key": "key.pem"}
 PROGRESS = {"progressToken": 1, "progress": 1}
 PID_SERVER = """
-import os
+import os, socket
 from tests.support.tiny_server import Tiny
 tiny = Tiny()
 tiny.tool(name="pid")(lambda: str(os.getpid()))
+
+@tiny.tool()
+def sockets():
+    found = set()
+    for number in range(256):
+        try:
+            with socket.socket(fileno=os.dup(number)):
+                found.add(os.fstat(number).st_ino)
+        except OSError:
+            pass
+    return len(found - {os.fstat(number).st_ino for number in range(3)})
+
 tiny.serve_stdio()
 """
 
@@ -134,6 +146,10 @@ def test_relayed_call_is_counted_once_and_keeps_its_trace(weir):
     assert [record.get("trace") for record in weir.records("call") if record["server"] == "local"] == [
         trace
     ] * 12
+
+
+def test_stdio_server_inherits_no_socket_of_a_workers(weir):
+    assert text_of(client_of(weir, "local").call("sockets")) == "0"
 
 
 def test_shutdown_lets_a_call_finish_and_leaves_nothing_behind(weir, upstream):
