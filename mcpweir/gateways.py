@@ -19,6 +19,7 @@ from mcpweir_gateway.homes import ServerHome
 from mcpweir_gateway.http_upstream import HttpUpstream, Mint
 from mcpweir_gateway.legacy.endpoint import LegacyEndpoint
 from mcpweir_gateway.legacy.notes import Notes
+from mcpweir_gateway.privacy import Privacy
 from mcpweir_gateway.route import GatewayRoute
 from mcpweir_gateway.services import Services
 from mcpweir_gateway.stdio_upstream import StdioUpstream
@@ -65,7 +66,13 @@ class Gateways:
         self._notes = Notes(store)
         self._minted: TTLCache[tuple[str, str, int], str] = TTLCache(_MINTED_TOKENS, _MINTED_REUSE_SECONDS)
         self._services = Services(
-            settings.issuer, store, in_force, approvals, settings.approvals, Webhook(settings.approvals)
+            settings.issuer,
+            store,
+            in_force,
+            approvals,
+            settings.approvals,
+            Webhook(settings.approvals),
+            Privacy(store, in_force),
         )
         self._upstreams = [
             new_upstream(config, name, self._mint, config.state_folder / "servers")

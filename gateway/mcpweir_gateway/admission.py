@@ -199,6 +199,8 @@ class Admission:
                 log.warning("The %s policy missed a call: %s", trial.name, error)
 
     def _record(self, call: Call, decision: Decision, tried: Tried, **more: object) -> None:
+        if call.restored and call.restored.values:
+            more["restored"] = len(call.restored.values)
         if decision.approvers:
             more["approvers"] = decision.approvers
         for trial, _, (other, _) in tried:
@@ -210,7 +212,8 @@ class Admission:
 
 def _judge(ledger: Ledger, call: Call) -> Verdict:
     schema = call.definition.schema if call.definition and call.target.kind == "tools" else None
-    return ledger.policy.judge(call.client.caller, call.target, call.arguments, schema)
+    verdict = ledger.policy.judge(call.client.caller, call.target, call.arguments, schema)
+    return call.restored.judged(verdict) if call.restored else verdict
 
 
 def _commit(

@@ -105,7 +105,8 @@ class Asking:
         is_own_word_enough = caller.kind == "person" and "act" not in caller.claims and not decision.approvers
         if not (is_own_word_enough and can_answer(request.capabilities, "elicitation/create", {})):
             return None
-        shown = exact(target.name if target.kind == "resources" else verdict.readings[0])
+        arguments = call.restored.sent if call.restored else verdict.readings[0]
+        shown = exact(target.name if target.kind == "resources" else arguments)
         if len(shown) > _MAX_FORM_CHARACTERS:
             return None  # a client would cut it short
         text = f"Approve {target.title}? {decision.reason}\n\n{shown}"

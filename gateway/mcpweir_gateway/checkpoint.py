@@ -43,6 +43,7 @@ class Checkpoint:
         self._server = upstream.name
         self._store = services.store
         self._in_force = services.in_force
+        self._privacy = services.privacy
         self._admission = Admission(services, ShieldScope(upstream, services))
 
     async def admit(self, client: Client, request: RpcRequest, headers: Headers) -> Passage:
@@ -50,9 +51,12 @@ class Checkpoint:
         match request.method:
             case "tools/call":
                 call = await self._call(client, request, "tools", string(params, "name"), _arguments(params))
-                schema = call.definition.schema if call.definition else None
+                schema, sent = call.definition.schema if call.definition else None, call.arguments
+                if self._in_force.policy.file.private:
+                    await self._privacy.restore(call)
+                    params |= {"arguments": call.arguments} if call.restored else {}
                 mirrors = schema and rebuilt_mirrors(
-                    schema, call.arguments, headers, required=not client.session
+                    schema, sent, call.arguments, headers, required=not client.session
                 )
                 passage = await self._admission.admit(call, request)
                 passage.headers = mirrors or {}

@@ -25,6 +25,7 @@ class Gateway:
         self._checkpoint = Checkpoint(upstream, services)
         self._shielding = Shielding(upstream, services)
         self._outbound = Outbound(upstream, services)
+        self._privacy = services.privacy
         self._in_force = services.in_force
 
     async def answer(self, client: Client, request: RpcRequest, headers: Headers, notify: Notify) -> Reply:
@@ -33,7 +34,10 @@ class Gateway:
         async def pass_on(message: Json | None) -> None:
             if message and self._has_shields(passage):
                 message = await self._shielding.notification(client, passage, message)
-            await notify(message and await self._outbound.notification(client, passage, message))
+            message = message and await self._outbound.notification(client, passage, message)
+            if message and self._has_private_data(passage):
+                message = await self._privacy.notification(self.upstream.name, client, passage, message)
+            await notify(message)
 
         try:
             passage = await self._checkpoint.admit(client, request, headers)
@@ -56,7 +60,10 @@ class Gateway:
             # A modern client's answer is made a stream as it is finished.
             if reply.was_streamed and client.session:
                 await notify(None)
-            return await self._outbound.reply(client, passage, reply)
+            reply = await self._outbound.reply(client, passage, reply)
+            if self._has_private_data(passage):
+                return await self._privacy.reply(self.upstream.name, client, passage, reply)
+            return reply
         except RefusedCallError as refusal:
             if request.method != "tools/call":
                 raise
@@ -72,6 +79,9 @@ class Gateway:
 
     def _has_shields(self, passage: Passage) -> bool:
         return bool(self._in_force.policy.file.shields or (passage.verdict and passage.verdict.shields))
+
+    def _has_private_data(self, passage: Passage) -> bool:
+        return bool(self._in_force.policy.file.private or (passage.call and passage.call.restored))
 
     def _explained(self, failure: ServerError) -> RpcError:
         name = self.upstream.name

@@ -67,18 +67,20 @@ def check_mirrors(request: RpcRequest, headers: asgi.Headers, *, required: bool)
 
 
 def rebuilt_mirrors(
-    schema: ToolSchema, arguments: Json, headers: asgi.Headers, *, required: bool
+    schema: ToolSchema, arguments: Json, forwarded: Json, headers: asgi.Headers, *, required: bool
 ) -> dict[str, str]:
     """Mcp-Param-* headers, built anew from the body. Any other would reach the server unjudged."""
-    rebuilt = {}
     for header, value in schema.mirrored_values(arguments):
         sent = headers.get(header.lower().encode())
         if isinstance(value, str | int | float):
             _check_mirror(header, sent, value, required)
-            rebuilt[header] = mirrored_headers.encode(value)
         elif sent is not None:
             raise _mismatch(header)
-    return rebuilt
+    return {
+        header: mirrored_headers.encode(value)
+        for header, value in schema.mirrored_values(forwarded)
+        if isinstance(value, str | int | float)
+    }
 
 
 def exact_keys(value: Any, known: Collection[str], what: str) -> Json:

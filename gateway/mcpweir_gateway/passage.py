@@ -14,6 +14,7 @@ from mcpweir_policies.definitions import Definition
 from mcpweir_policies.engine import Verdict
 from mcpweir_policies.ledger import Ledger
 from mcpweir_policies.policy_file import Trusted
+from mcpweir_policies.private.scope import Restored
 
 
 @dataclass
@@ -24,12 +25,15 @@ class Call:
     target: Target
     arguments: Json
     definition: Definition | None = None
+    restored: Restored | None = None  # if set, the arguments hold real values that the client must not see
 
     @cached_property
     def digest(self) -> str:
         """The same for the identical call by the same caller, in whichever order its keys come."""
         server, kind, name, _ = self.target
-        return digest(json.dumps([self.client.identity, server, kind, name, self.arguments], sort_keys=True))
+        # Also as it was sent, or a state or an approval would confirm a guess at what a placeholder hides.
+        arguments = [self.arguments, self.restored.sent] if self.restored else [self.arguments]
+        return digest(json.dumps([self.client.identity, server, kind, name, *arguments], sort_keys=True))
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from mcpweir_core.storage.store import Store
+from mcpweir_gateway.privacy import Privacy
 from mcpweir_gateway.settings import ApprovalSettings
 from mcpweir_gateway.webhook import Webhook
 from mcpweir_policies.approvals import Approvals
@@ -17,3 +18,4 @@ class Services:
     approvals: Approvals
     approval_settings: ApprovalSettings
     webhook: Webhook
+    privacy: Privacy

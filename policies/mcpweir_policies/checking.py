@@ -15,6 +15,8 @@ from mcpweir_policies.engine import unknown_server
 from mcpweir_policies.patterns import fits, glob
 from mcpweir_policies.pins import ServerPins
 from mcpweir_policies.policy_file import Destination, Limit, PolicyFile, Rule
+from mcpweir_policies.private.problems import absent_fields
+from mcpweir_policies.private.section import Restore
 from mcpweir_policies.selectors import Selector
 from mcpweir_policies.shields import problems as of_shields
 from mcpweir_policies.tool_schema import ToolSchema
@@ -61,6 +63,7 @@ def check(source: YamlFile, servers: Mapping[str, CheckedServer]) -> Report:
 
 def _problems(selector: Selector, servers: Mapping[str, CheckedServer]) -> Iterator[tuple[Location, str]]:
     schemas: dict[str, ToolSchema] = {}
+    definitions: dict[str, Json] = {}
     named_servers: set[str] = set()
     for key, index, pattern in selector.named():
         if problem := unknown_server(pattern, servers):
@@ -85,10 +88,12 @@ def _problems(selector: Selector, servers: Mapping[str, CheckedServer]) -> Itera
             )
         for full in found if key != "written_by" else ():
             schemas[visible(full, 100)] = _schema_of(key, known[full])
+            definitions[full] = known[full]
             yield from of_shields.absent_from_result(selector, known[full])
 
     is_complete = all(servers[name].pins for name in named_servers)
     yield from _argument_problems(selector, schemas, is_complete)
+    yield from absent_fields(selector, definitions if is_complete else {})
     for scope in (selector.scopes or ()) if isinstance(selector, Rule) else ():
         for name in sorted(named_servers):
             if (declared := servers[name].scopes) is not None and scope not in declared:
@@ -136,9 +141,9 @@ def _uses(selector: Selector) -> Iterator[_Use]:
             guard = rf"has\(\s*args\.{path[0]}\b|'{path[0]}'\s+in\s+args|(?<![\w.])(tool|server)\b"
             yield _Use((key,), path, bool(re.search(guard, guards)))
     yield from (_Use(key, path, True) for key, path in of_shields.arguments_named(selector))
-    if isinstance(selector, Destination):
+    if isinstance(selector, Destination | Restore):
         for key in ("arguments", "links_in"):
-            for index, text in enumerate(getattr(selector, key) or ()):
+            for index, text in enumerate(getattr(selector, key, None) or ()):
                 yield _Use((key, index), tuple(filter(None, text.partition("*")[0].split("."))), True)
 
 

@@ -22,6 +22,7 @@ from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.patterns import PatternIndex, glob
 from mcpweir_policies.plans import Hurdle, Plan, Step, make_plan, names_of
 from mcpweir_policies.policy_file import Limit, PolicyFile, Rule
+from mcpweir_policies.private.section import PrivateEntry
 from mcpweir_policies.selectors import Selector
 from mcpweir_policies.shields.section import Input, Shield, Shields
 from mcpweir_policies.tool_schema import ToolSchema
@@ -43,6 +44,7 @@ class Verdict(NamedTuple):
     flow: tuple[Selector, ...] = ()
     shields: tuple[Shield, ...] = ()
     section: Shields | None = None  # that they belong to
+    is_private: bool = False  # the readings hold real values, which no reason may quote
 
     @property
     def stateful(self) -> set[int]:
@@ -189,7 +191,7 @@ def _verdict(
     others = [each for each, _ in narrowing.values() if not isinstance(each, Rule | Limit)]
     for demands in (each for each in others if isinstance(each, Input)):
         _check_input(demands, sent, readings)
-    flow = tuple(each for each in others if not isinstance(each, Input | Shield))
+    flow = tuple(each for each in others if not isinstance(each, Input | Shield | PrivateEntry))
     shields = tuple(each for each in others if isinstance(each, Shield))
     return Verdict(_narrowed(granted, rules, caller), readings, charges, flow, shields, section)
 

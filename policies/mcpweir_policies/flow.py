@@ -49,7 +49,7 @@ class FlowState:
         for entry in verdict.flow if self.source else ():
             finding = None
             if isinstance(entry, Destination):
-                finding = next(self._unknown_destinations(flow, entry, verdict.readings), None)
+                finding = next(self._unknown_destinations(flow, entry, verdict), None)
             elif isinstance(entry, Sensitive):
                 finding = "that text may have asked for this call"
             if finding and isinstance(entry, Destination | Sensitive):
@@ -107,12 +107,15 @@ class FlowState:
             if not is_read_only
         )
 
-    def _unknown_destinations(self, flow: Flow, entry: Destination, readings: list[Json]) -> Iterator[str]:
+    def _unknown_destinations(self, flow: Flow, entry: Destination, verdict: Verdict) -> Iterator[str]:
         sources = [each for each in flow.trusted if each.kind == entry.kind]
-        for path, value, is_link in (found for each in readings for found in _destinations(entry, each)):
+        for path, value, is_link in (
+            found for each in verdict.readings for found in _destinations(entry, each)
+        ):
             is_trusted = any(_digest(source, value) in self.trusted for source in sources)
             if not (is_trusted or value in entry.allow or _is_listed(entry, value, is_link)):
-                yield f"{visible(value, 100)!r} in '{path}' is not allowlisted, nor from a trusted field"
+                shown = "a value" if verdict.is_private else repr(visible(value, 100))
+                yield f"{shown} in '{path}' is not allowlisted, nor from a trusted field"
 
 
 def _destinations(entry: Destination, arguments: Json) -> Iterator[tuple[str, str, bool]]:

@@ -13,6 +13,7 @@ from mcpweir_core.yaml_file import Location, MisplacedError, Section, nearest
 from mcpweir_policies.conditions import AS_CEL, Amount, source_of
 from mcpweir_policies.decisions import Decision
 from mcpweir_policies.patterns import NamePattern
+from mcpweir_policies.private.section import Private
 from mcpweir_policies.requirements import AuditSection
 from mcpweir_policies.selectors import ANY_CASE, Entry, Paths, Selector, matching
 from mcpweir_policies.shields.section import Shields
@@ -149,6 +150,7 @@ class PolicyFile(Section):
     limits: list[Limit] = Field(default_factory=list)
     flow: Flow | None = None
     shields: Shields | None = None
+    private: Private | None = None
     audit: AuditSection = AuditSection()
 
     def selectors(self) -> Iterator[tuple[Location, Selector]]:
@@ -158,8 +160,9 @@ class PolicyFile(Section):
         for location, selectors in sections.items():
             for index, selector in enumerate(selectors):
                 yield (*location, index), selector
-        for below, selector in self.shields.selectors() if self.shields else ():
-            yield ("shields", *below), selector
+        for name, section in (("shields", self.shields), ("private", self.private)):
+            for below, selector in section.selectors() if section else ():
+                yield (name, *below), selector
 
     @model_validator(mode="after")
     def _ids_are_unique(self) -> Self:

@@ -1,4 +1,4 @@
-"""The engine without a gateway. Its limits, data flow and owners of handles are kept in memory."""
+"""The engine without a gateway. Its limits, data flow, handles and placeholders are kept in memory."""
 
 import json
 import logging
@@ -15,12 +15,16 @@ from mcpweir_core import strict_json
 from mcpweir_core.storage import schema
 from mcpweir_core.storage.master_key import MasterKey
 from mcpweir_core.tokens.access_tokens import Caller
-from mcpweir_core.wire.messages import Json, named_entries
+from mcpweir_core.wire.messages import Json, member, named_entries
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.definitions import Definition
 from mcpweir_policies.engine import INVALID_ARGUMENTS, Policy, Verdict
 from mcpweir_policies.ledger import Ledger
 from mcpweir_policies.patterns import Kind
+from mcpweir_policies.private.hiding import Search
+from mcpweir_policies.private.scope import Restored, entries_for, entries_of_server, restored
+from mcpweir_policies.private.table import Table
+from mcpweir_policies.private.values import UninspectableError
 from mcpweir_policies.shields import results
 from mcpweir_policies.shields.handles import HandleUse, ShieldError
 from mcpweir_policies.shields.owners import Owners
@@ -30,6 +34,8 @@ log = logging.getLogger(__name__)
 Tools = Mapping[str, Iterable[Json]]
 
 ANY_SERVER = "*"
+
+_MEMORY = [schema.ledger, schema.handles, schema.placeholders, schema.placeholder_numbers]
 
 
 class PolicyEngine:
@@ -43,12 +49,14 @@ class PolicyEngine:
             }
             for server, listed in (tools or {}).items()
         }
-        self._ledger = Ledger(policy, MasterKey(secrets.token_urlsafe(32), "memory"))
+        self._key = MasterKey(secrets.token_urlsafe(32), "memory")
+        self._ledger = Ledger(policy, self._key)
+        self._placeholders: dict[str, Table] = {}
         self._database = create_engine(
             "sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False}
         )
         self._lock = threading.Lock()
-        schema.metadata.create_all(self._database, [schema.ledger, schema.handles])
+        schema.metadata.create_all(self._database, _MEMORY)
 
     @classmethod
     def load(cls, path: str | PathLike[str], tools: Tools | None = None) -> Self:
@@ -108,7 +116,7 @@ class PolicyEngine:
         kind: Kind = "tools",
     ) -> Json:
         """Give the whole MCP result of an allowed call. Returns it as the caller may see it."""
-        target, verdict = self.judge(caller, Target(server, kind, name), arguments)
+        target, verdict, filled = self._judge(caller, Target(server, kind, name), arguments)
         if verdict.decision.effect == "deny":
             return results.refusal(verdict.decision.reason)
         use = self._handles(caller, target, verdict)
@@ -116,9 +124,20 @@ class PolicyEngine:
             try:
                 if problem := use.settle(connection, use.begin(connection), result):
                     raise problem
-                return use.screen(connection, result) if use.lists else result
+                result = use.screen(connection, result) if use.lists else result
             except ShieldError as error:
                 return results.refusal(str(error))
+        try:
+            return self._hidden(caller, target, filled, result)
+        except UninspectableError as error:
+            return results.refusal(f"The result was withheld, since {error}.")
+
+    def restore(self, caller: Caller, server: str, name: str, arguments: Mapping[str, Any] | None) -> Json:
+        """The arguments of an allowed call as its tool should get them, with real values for placeholders."""
+        _, verdict, filled = self._judge(caller, Target(server, "tools", name), arguments)
+        if verdict.decision.effect == "deny":
+            raise ValueError(verdict.decision.reason)
+        return filled.arguments if filled else dict(arguments or {})
 
     def adopt(self, caller: Caller, server: str, kind: str, handles: Iterable[str | int]) -> None:
         """Make the caller the owner of handles that exist already. `kind` is the id of their shield."""
@@ -128,28 +147,58 @@ class PolicyEngine:
 
     def reset(self) -> None:
         with self._lock, self._database.begin() as connection:
-            connection.execute(delete(schema.ledger))
-            connection.execute(delete(schema.handles))
+            for table in _MEMORY:
+                connection.execute(delete(table))
+            self._placeholders.clear()
 
     def judge(
         self, caller: Caller, target: Target, arguments: Mapping[str, Any] | None
     ) -> tuple[Target, Verdict]:
-        """The part of a decision that needs no memory, and the target with its hints."""
+        """The part of a decision that needs no limits or data flow, and the target with its hints."""
+        return self._judge(caller, target, arguments)[:2]
+
+    def _judge(
+        self, caller: Caller, target: Target, arguments: Mapping[str, Any] | None
+    ) -> tuple[Target, Verdict, Restored | None]:
         try:
             parsed = strict_json.loads(
                 strict_json.dumps(arguments if isinstance(arguments, dict) else dict(arguments or {}))
             )
         except ValueError:
-            return target, Verdict(
-                Decision("deny", (), f"{INVALID_ARGUMENTS}they are not strict JSON."), [{}]
+            return (
+                target,
+                Verdict(Decision("deny", (), f"{INVALID_ARGUMENTS}they are not strict JSON."), [{}]),
+                None,
             )
         listed = self._tools.get(target.server.lower(), self._tools.get(ANY_SERVER))
-        if listed is None or target.kind != "tools":
-            return target, self.policy.judge(caller, target, parsed)
-        if target.name not in listed:
-            return target, Verdict(Decision("deny", (), self.NO_SUCH_TOOL), [parsed])
-        target = Target(target.server, "tools", target.name, listed[target.name].pinned_hints)
-        return target, self.policy.judge(caller, target, parsed, listed[target.name].schema)
+        declared = filled = None
+        if listed is not None and target.kind == "tools":
+            if target.name not in listed:
+                return target, Verdict(Decision("deny", (), self.NO_SUCH_TOOL), [parsed]), None
+            target = Target(target.server, "tools", target.name, listed[target.name].pinned_hints)
+            declared = listed[target.name].schema
+        if self.policy.file.private and (entries := entries_for(self.policy, caller, target)):
+            filled = restored(self.policy, entries, self._table_of(caller), declared, parsed)
+        verdict = self.policy.judge(caller, target, filled.arguments if filled else parsed, declared)
+        return target, filled.judged(verdict) if filled else verdict, filled
+
+    def _hidden(self, caller: Caller, target: Target, filled: Restored | None, result: Json) -> Json:
+        if (section := self.policy.file.private) is None:
+            return result
+        table, entries = self._table_of(caller), entries_for(self.policy, caller, target)
+        known = table.lexicon if entries_of_server(self.policy, caller, target.server) else None
+        findings = Search(section, entries, known, filled.values if filled else ()).run({"result": result})
+        names = table.lasting_names(findings.values, section.expires_after)
+        if len(names) < len(findings.values):
+            with self._lock, self._database.begin() as connection:
+                names = table.name(connection, findings.values, section.expires_after)
+        return member(findings.rewritten(names), "result")
+
+    def _table_of(self, caller: Caller) -> Table:
+        with self._lock, self._database.connect() as connection:
+            table = self._placeholders.setdefault(caller.id, Table(caller.id, self._key))
+            table.follow(connection)
+        return table
 
     def _handles(self, caller: Caller, target: Target, verdict: Verdict) -> HandleUse:
         return HandleUse(self._owners(caller, target.server), target, verdict.shields, verdict.readings)

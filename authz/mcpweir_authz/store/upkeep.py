@@ -19,6 +19,7 @@ _KEPT_PAST_EXPIRY = {
     schema.approvals: 0,
     schema.ledger: 0,
     schema.handles: 0,
+    schema.placeholders: 0,
     schema.turns: 10 * MINUTE,  # they go by the clock of the database
     schema.mcp_sessions: 0,
     schema.session_notes: 0,

@@ -298,3 +298,26 @@ turns = Table(
     Column("is_write", Boolean, nullable=False),
     Column("expires_at", Double, nullable=False),
 )
+
+# The real values behind a user's placeholders, in the batches in which they were found.
+placeholders = Table(
+    "placeholders",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("user_id", Text, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column(
+        "sealed_values", LargeBinary, nullable=False, info={"purpose": "placeholders {user_id} {sequence}"}
+    ),
+    Column("expires_at", Double, nullable=False, index=True),
+    Index("ix_placeholders_of_user", "user_id", "sequence"),
+)
+
+# The last number of each kind of placeholder. It outlasts the values, since a model may hold their names.
+placeholder_numbers = Table(
+    "placeholder_numbers",
+    metadata,
+    Column("user_id", Text, primary_key=True),
+    Column("sequence", BigInteger, nullable=False),
+    Column("numbers", Text, nullable=False),
+)

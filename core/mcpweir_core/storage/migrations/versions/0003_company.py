@@ -18,6 +18,7 @@ def upgrade() -> None:
     _decisions()
     _replicas()
     _shields()
+    _placeholders()
 
 
 def _sign_in() -> None:
@@ -141,4 +142,22 @@ def _shields() -> None:
         _required("position", sa.BigInteger),
         _required("is_write", sa.Boolean),
         _required("expires_at", sa.Double),
+    )
+
+
+def _placeholders() -> None:
+    op.create_table(
+        "placeholders",
+        _required("id", sa.Text, primary_key=True),
+        _required("user_id", sa.Text),
+        _required("sequence", sa.BigInteger),
+        _required("sealed_values", sa.LargeBinary),
+        _required("expires_at", sa.Double, index=True),
+    )
+    op.create_index("ix_placeholders_of_user", "placeholders", ["user_id", "sequence"])
+    op.create_table(
+        "placeholder_numbers",
+        _required("user_id", sa.Text, primary_key=True),
+        _required("sequence", sa.BigInteger),
+        _required("numbers", sa.Text),
     )

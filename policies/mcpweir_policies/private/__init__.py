@@ -1,0 +1,1 @@
+"""Keep private values from the model, which sees placeholders such as [EMAIL_1] in their place."""
