@@ -1,6 +1,7 @@
 """Replace the master key. It can stop at any point, and running it again finishes the job."""
 
 import fcntl
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from mcpweir_core.storage.store import Store
 
 T = TypeVar("T")
 
+ADOPTION_SECONDS = 1.0  # for running servers to change over, so that none has a write refused
 _TRIES = 5
 
 
@@ -59,6 +61,8 @@ def settle(store: Store) -> int:
 
 
 def _finish(store: Store, key: Key) -> int:
+    time.sleep(ADOPTION_SECONDS)
+    _in_transaction(store, partial(_shut_out_others, store, key))
     moved = 0
     for column in sealed_columns():
         if column is not LAST:
@@ -68,16 +72,24 @@ def _finish(store: Store, key: Key) -> int:
 
 def _mark(store: Store, column: Column[Any], key: Key, expected: Key, connection: Connection) -> int:
     """Move a column that tells servers which keys are in use, and have them look."""
-    head.advance(connection)
-    follow_keys(connection, store.master_key)
-    is_under_way = store.master_key.key_of(sample_of(connection, LAST)).id != expected.id
-    if store.master_key.sealing.id != expected.id or (column is FIRST and is_under_way):
-        raise OperatorError("Another command has changed the master key meanwhile. Run this again.")
+    _take_the_turn(store, expected, [FIRST, LAST] if column is FIRST else [FIRST], connection)
     if column is FIRST:
-        admit_only(connection, key)
+        admit_only(connection, key, expected)
     moved = _all_of(column, store, key, lambda work: work(connection))
     follow_keys(connection, store.master_key)
     return moved
+
+
+def _shut_out_others(store: Store, key: Key, connection: Connection) -> None:
+    _take_the_turn(store, key, [FIRST], connection)
+    admit_only(connection, key)
+
+
+def _take_the_turn(store: Store, expected: Key, marks: list[Column[Any]], connection: Connection) -> None:
+    head.advance(connection)
+    follow_keys(connection, store.master_key)
+    if any(store.master_key.key_of(sample_of(connection, each)).id != expected.id for each in marks):
+        raise OperatorError("Another command has changed the master key meanwhile. Run this again.")
 
 
 def _all_of(

@@ -1,16 +1,13 @@
-import contextlib
 import gzip
 import json
 import shutil
-import sqlite3
 from pathlib import Path
 
 import pytest
-from sqlalchemy import URL, MetaData, delete, event, insert, select
+from sqlalchemy import delete, event, insert, select
 
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.storage import schema, snapshot
-from mcpweir_core.storage.database import Database
 from mcpweir_core.storage.master_key import VARIABLE
 from tests.operations.stocked import assert_remembers_its_limit, new_token, stocked
 from tests.support.deployment import error_of
@@ -134,17 +131,10 @@ def test_restore_needs_the_backups_key_and_sets_another_databases_log_aside(depl
     assert "are intact" in fresh.command("log", "verify")
 
 
-def test_backup_of_an_earlier_schema_is_migrated(deploy, tmp_path, file, monkeypatch):
+def test_stored_backup_of_an_earlier_schema_is_migrated(deploy, new_database, monkeypatch):
     formats = Path(__file__).parents[1] / "formats"
-    monkeypatch.setenv(VARIABLE, json.loads((formats / "0001.json").read_text())["master_key_file"])
-    with contextlib.closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        old.executescript((formats / "0001.sql").read_text())
-    database, tables = Database(URL.create("sqlite", database=str(tmp_path / "old.db"))), MetaData()
-    with contextlib.closing(database), database.connection() as connection, Path(file).open("wb") as stream:
-        tables.reflect(connection, only=lambda name, _: name != "alembic_version")
-        with monkeypatch.context() as patch:
-            patch.setattr(snapshot, "metadata", tables)
-            snapshot.write(connection, stream)
-    weir = deploy()
-    weir.command("restore", file)
-    weir.start().browser_of("stored")
+    stored = json.loads((formats / "0001.json").read_text())
+    monkeypatch.setenv(VARIABLE, stored["master_key_file"])
+    weir = deploy(database=new_database())
+    weir.command("restore", "-", stdin=gzip.compress((formats / "backup-1.jsonl").read_bytes()))
+    assert weir.start().machine_token(stored["machine"]).status_code == 200

@@ -84,6 +84,9 @@ def test_gateway_pin_and_scan_go_through_the_proxy(deploy, proxy, private, schem
         network = {"proxy": proxy.url, "ca_files": [str(private / "ca.pem")]}
         weir = deploy(servers={"shop": {"upstream": url}}, network=network).start()
         assert text_of(call_hello(weir)) == "hi"
+        before = len(proxy.requests)
+        call_hello(weir)
+        assert tls or len(proxy.requests) > before
         weir.command("pin")
         report = weir.command("scan", url, "--fail-on=critical", "--format", "json")
     assert "hello" in weir.config_path.with_name("mcpweir.lock").read_text()

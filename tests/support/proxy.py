@@ -1,4 +1,7 @@
-"""A forward proxy that takes every host to be 127.0.0.1, so nothing leaves the machine."""
+"""A forward proxy that takes every host to be 127.0.0.1, so nothing leaves the machine.
+
+It reads only the first request of a connection.
+"""
 
 import base64
 import contextlib
@@ -30,7 +33,7 @@ class _Handler(socketserver.BaseRequestHandler):
                 self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             else:
                 rest = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-                host.sendall(f"{method} {url.path} {version}\r\n{rest}connection: close\r\n\r\n".encode())
+                host.sendall(f"{method} {url.path} {version}\r\n{rest}\r\n".encode())
             other = {host: self.request, self.request: host}
             while (ready := select.select(list(other), [], [])[0]) and (data := ready[0].recv(65536)):
                 other[ready[0]].sendall(data)

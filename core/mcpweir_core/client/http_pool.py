@@ -66,7 +66,7 @@ class HttpConnection(asyncio.Protocol):
         """Hanging up cancels a request. After its last event, a stream gets a moment to end."""
         self._is_released, self.deadline = True, time.monotonic() + _KEEP_ALIVE_SECONDS
         self._forget_body()
-        if self.is_complete and self._is_reusable:
+        if self.is_complete and self._is_reusable and self._pool.reuses_connections:
             self._pool.idle.append(self)
         elif self.is_complete or not is_finished:
             self.fail(ServerError("is no longer connected"))
@@ -151,11 +151,13 @@ class HttpPool:
         """No header may hold a line break."""
         self.open: set[HttpConnection] = set()
         self.idle: list[HttpConnection] = []
+        self.reuses_connections = True
         parts = URL(url, encoded=True)
         self._url, self._egress, target = egress.address_of(parts), egress.current(), parts.raw_path_qs
         with contextlib.suppress(egress.EgressError):  # `connect` reports it
             if parts.scheme == "http" and (proxy := self._egress.proxy_for(self._url)):
                 target, headers = self._url.origin + target, {**headers, **proxy.headers}
+                self.reuses_connections = False  # some proxies close after each answer, and do not say so
         usual = {"host": parts.host_port_subcomponent, "user-agent": "mcpweir", "accept-encoding": "identity"}
         fixed = usual | {name.lower(): value for name, value in headers.items()}
         self._head = f" {target} HTTP/1.1\r\n" + "".join(

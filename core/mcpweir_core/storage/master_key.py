@@ -3,11 +3,12 @@
 While it is being replaced there are two. The database says which one seals, so all processes agree.
 """
 
+import contextlib
 import hmac
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -98,7 +99,7 @@ class MasterKey:
         if prefixes != self._followed:
             held = self._held()
             sealing, fading = (self._opener(held, *sample)[0] for sample in (newest, oldest))
-            self._opening = list({key.id: key for key in (sealing, fading, held[0])}.values())
+            self._opening = list({key.id: key for key in (sealing, fading)}.values())
             self.sealing, self.wanted, self._followed = sealing, held[0], prefixes
 
     def look_again(self) -> None:
@@ -110,16 +111,21 @@ class MasterKey:
         return self.sealing.seal(secret, purpose)
 
     def unseal(self, sealed: bytes, purpose: str) -> bytes:
-        return self._opener(self._opening, sealed, purpose)[1]
+        return self._opener(self._candidates(), sealed, purpose)[1]
 
     def key_of(self, sealed: Sealed) -> Key:
-        return self._opener(self._opening, *sealed)[0]
+        return self._opener(self._candidates(), *sealed)[0]
 
     def seal_json(self, value: object, purpose: str) -> bytes:
         return self.seal(json.dumps(value).encode(), purpose)
 
     def unseal_json(self, sealed: bytes, purpose: str) -> Any:
         return json.loads(self.unseal(sealed, purpose))
+
+    def _candidates(self) -> Iterator[Key]:
+        yield from self._opening
+        with contextlib.suppress(OSError):
+            yield self._held()[0]  # another process may have begun to use a new key a moment before this one
 
     def _opener(self, keys: Iterable[Key], sealed: bytes, purpose: str) -> tuple[Key, bytes]:
         for key in keys:

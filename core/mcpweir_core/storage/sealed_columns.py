@@ -35,7 +35,7 @@ def sample_of(connection: Connection, column: Column[Any]) -> Sealed:
     return Sealed(row[column.name], column.info["purpose"].format_map(row))
 
 
-def admit_only(connection: Connection, key: Key) -> None:
+def admit_only(connection: Connection, *keys: Key) -> None:
     """Have the database itself refuse any other key's seal.
 
     No check in a process could: it may seal a value, stall, and write it after the last row has moved.
@@ -43,10 +43,11 @@ def admit_only(connection: Connection, key: Key) -> None:
     is_sqlite, run = connection.dialect.name == "sqlite", connection.exec_driver_sql
     if not is_sqlite:
         run(_POSTGRESQL_REFUSAL)
-    prefix = f"x'{key.prefix.hex()}'" if is_sqlite else f"decode('{key.prefix.hex()}', 'hex')"
+    literal = "x'{}'" if is_sqlite else "decode('{}', 'hex')"
+    prefixes, length = ", ".join(literal.format(key.prefix.hex()) for key in keys), len(keys[0].prefix)
     for column in sealed_columns():
         table, name = column.table.name, column.name
-        is_foreign = f"length(NEW.{name}) > 0 AND substr(NEW.{name}, 1, {len(key.prefix)}) <> {prefix}"
+        is_foreign = f"length(NEW.{name}) > 0 AND substr(NEW.{name}, 1, {length}) NOT IN ({prefixes})"
         for event in ("INSERT", f"UPDATE OF {name}"):
             trigger = f"{table}_{name}_{event[:6].lower()}"
             rule = f"TRIGGER {trigger} BEFORE {event} ON {table} FOR EACH ROW WHEN ({is_foreign})"

@@ -44,10 +44,10 @@ def write(connection: Connection, stream: IO[bytes]) -> int:
             put({"table": table.name, "columns": table.c.keys(), "base64": binary})
             # JSON stays text, in which its null and that of SQL differ.
             query = select(*(cast(each, Text) if isinstance(each.type, JSON) else each for each in table.c))
-            batch, size = [], 0
+            batch, size, places = [], 0, [table.c.keys().index(name) for name in binary]
             for row in connection.execute(query.execution_options(yield_per=_BATCH_ROWS)):
                 batch.append(tuple(row))
-                size += sum(len(row._mapping[name] or b"") for name in binary)
+                size += sum([len(row[at] or b"") for at in places])
                 count += 1
                 if len(batch) == _BATCH_ROWS or size > _BATCH_BYTES:
                     put(batch)
