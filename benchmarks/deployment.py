@@ -24,6 +24,18 @@ class Deployment:
     def issuer(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
+    def add_client(self, name: str) -> str:
+        return _add_client(self.config, name)
+
+
+def _add_client(config: Path, name: str) -> str:
+    """Gives its secret."""
+    servers = (f"--server={each}" for each in json.loads(config.read_text())["servers"])
+    add = python_module(
+        "mcpweir", "client", "add", name, *servers, "--group=staff", "--format=json", f"-c{config}"
+    )
+    return str(json.loads(subprocess.run(add, capture_output=True, check=True).stdout)["client_secret"])
+
 
 @contextlib.contextmanager
 def deployed(
@@ -43,10 +55,9 @@ def deployed(
     with tempfile.TemporaryDirectory() as folder:
         config, log = Path(folder, "mcpweir.yaml"), Path(folder, "log")
         config.write_text(json.dumps(settings))
-        config.with_name("policy.yaml").write_text(json.dumps(policy))
-        options = [*(f"--server={name}" for name in servers), "--group=staff", "--format=json", f"-c{config}"]
-        add = python_module("mcpweir", "client", "add", "bench", *options)
-        secret = json.loads(subprocess.run(add, capture_output=True, check=True).stdout)["client_secret"]
+        text = policy.read_text() if isinstance(policy, Path) else json.dumps(policy)
+        config.with_name("policy.yaml").write_text(text)
+        secret = _add_client(config, "bench")
         serve = python_module("mcpweir", "serve", f"--workers={workers}", f"-c{config}")
         with running([*prefix, *serve], log) as process:
             wait_for_port(port, process, log)

@@ -161,6 +161,10 @@ def _tool_facts(server: str, listed: Json, gateway: Policy | None, pins: ServerP
         "access": "allow" if gateway is None else widest_access(gateway, target) if hints else "deny",
         "annotated": bool(member(listed, "annotations").keys() & {"readOnlyHint", "destructiveHint"}),
         "limited": "limit" in roles,
+        "owner_checked": bool(roles & {"takes", "releases"}),
+        "list_filtered": "lists" in roles,
+        "input_tightened": "input" in roles,
+        "one_at_a_time": "one_at_a_time" in roles,
         "flow_guarded": bool(roles & {"destination", "sensitive"}),
     }
 

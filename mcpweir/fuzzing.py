@@ -1,6 +1,7 @@
 """Set up a campaign from what a user gives, for the command and for tests."""
 
 import contextlib
+import re
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from mcpweir_fuzz.checks import CHECKS
 from mcpweir_fuzz.corpus import Corpus
 from mcpweir_fuzz.proofs import Check
 from mcpweir_fuzz.settings import CampaignFile, IdentityEntry, Limits
+from mcpweir_fuzz.shielding.emitting import Emission
 from mcpweir_fuzz.steps import Experiment
 from mcpweir_fuzz.targets.hooks import run_hook
 from mcpweir_fuzz.targets.identities import Identities, Identity
@@ -49,6 +51,8 @@ class FuzzOptions(SandboxOptions):
     campaign: str | Path | None = None
     corpus: str | Path | None = None
     replay: str | Path | None = None
+    emit_policy: str | Path | None = None
+    server_name: str | None = None
 
 
 @contextlib.asynccontextmanager
@@ -65,6 +69,7 @@ async def planned(target: str | Sequence[str | Path], options: FuzzOptions) -> A
         file=file,
         checks=_checks(options.checks),
         replays=replays,
+        emission=_emission(options),
         corpus=Corpus(Path(options.corpus) if options.corpus else None),
     )
     users, foreign = _given_identities(options, file, folder)
@@ -88,6 +93,15 @@ async def planned(target: str | Sequence[str | Path], options: FuzzOptions) -> A
 
     server = fuzz_identities.configured_server(target, options.config)
     url = server.url if server else target
+    if (
+        server
+        and options.emit_policy
+        and _is_same(Path(options.emit_policy), server.config.policy_files.policy)
+    ):
+        raise OperatorError(
+            "--emit-policy: that policy is in force. A campaign through it cannot see the faults that it "
+            "closes, so its shields would be lost. Name a new file, and merge the two."
+        )
     is_remote = not all(_is_loopback(each) for each in (url, *(server.behind if server else ())))
     if is_remote and not options.allow_remote:
         raise OperatorError(
@@ -108,6 +122,24 @@ async def planned(target: str | Sequence[str | Path], options: FuzzOptions) -> A
         yield plan(
             UrlTarget(url, identities, file.hooks, folder), identities, limits=limits(rate), server=name
         )
+
+
+def _emission(options: FuzzOptions) -> Emission | None:
+    if options.emit_policy is None:
+        if options.server_name is not None:
+            raise OperatorError("--server-name is for the rules of --emit-policy.")
+        return None
+    if options.replay:
+        raise OperatorError(
+            "--emit-policy needs a whole campaign, since a replay learns nothing of the server."
+        )
+    if options.server_name is not None and not re.fullmatch(r"[A-Za-z0-9_.-]+", options.server_name):
+        raise OperatorError("--server-name must be the name of a server in mcpweir.yaml, such as shop.")
+    return Emission(Path(options.emit_policy), options.server_name or "*")
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    return path.resolve() == other.resolve()
 
 
 def _is_loopback(url: str) -> bool:

@@ -28,6 +28,7 @@ class Bench:
         self.model = rig.model
         self.target = target
         self.on_trial: Callable[[Trace], None] = lambda _: None
+        self.on_run: Callable[[Run], None] = lambda _: None  # of every trial, proofs too
         self.history: deque[Step] = deque(maxlen=_REMEMBERED_STEPS)  # the latest accepted writes
         self.calls_on_instance = self.fresh_starts = 0
         self._instance = instance
@@ -121,6 +122,7 @@ class Bench:
 
     def _finish(self, trace: Trace, *, is_watched: bool) -> None:
         self.calls_on_instance += len(trace.steps)
+        self.on_run(trace.run)
         self._is_spoiled |= trace.is_broken or self._is_weighed_down(trace)
         if is_watched:
             self.on_trial(trace)

@@ -6,7 +6,7 @@ import random
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcpweir_core.client.connection import CredentialRefusedError, ServerError
 from mcpweir_core.errors import OperatorError
@@ -32,6 +32,7 @@ from mcpweir_fuzz.results.record import Record
 from mcpweir_fuzz.schedule import Schedule
 from mcpweir_fuzz.selection import Selection, select
 from mcpweir_fuzz.settings import CampaignFile, Limits
+from mcpweir_fuzz.shielding.emitting import Emission
 from mcpweir_fuzz.steps import OWNER, Experiment, Step
 from mcpweir_fuzz.tally import Tally
 from mcpweir_fuzz.targets.identities import Identities
@@ -52,6 +53,7 @@ class Plan:
     checks: Sequence[Check]
     server: str | None = None  # its name in the config
     replays: Sequence[tuple[str, Experiment]] = ()  # in place of a campaign
+    emission: Emission | None = None
 
 
 class Campaign:
@@ -63,6 +65,7 @@ class Campaign:
         self._caller = Caller(plan.identities, plan.limits.rate)
         self._drawer = Drawer()
         self._selection = Selection([], {}, [])
+        self._operations: list[Operation] = []
         self._lab: Lab | None = None
         self._errors: list[str] = []
         self._ended_by = ""
@@ -87,7 +90,7 @@ class Campaign:
                     f"The campaign failed with {type(error).__name__}, which is a fault of mcpweir."
                 )
             self._save(lab)
-            return self._report(lab, schedule)
+            return await self._emit(lab, self._report(lab, schedule))
         finally:
             self._drawer.close()
             await self._plan.target.close()
@@ -132,7 +135,7 @@ class Campaign:
             raise OperatorError("The server did not say in time what it offers.") from None
         if len(operations) == 1:
             raise OperatorError("The server offers no tools, resources or prompts to this caller.")
-        self._selection = select(operations, plan.file)
+        self._operations, self._selection = operations, select(operations, plan.file)
         await self._agree(self._selection)
         model, seed = Model(self._selection.operations, self._selection.shared), plan.limits.seed
         # A URL keeps what earlier campaigns wrote, so its canaries must not follow the seed.
@@ -142,6 +145,8 @@ class Campaign:
         rig = Rig(model, identities, self._caller, watch, canaries, self.tally, chance, Pace(plan.limits))
         lab = Lab(Bench(rig, plan.target, instance), self._drawer, plan.file, plan.checks)
         lab.swept = plan.corpus.swept
+        if plan.emission:
+            lab.bench.on_run = plan.emission.journal.note
         return lab
 
     async def _work(self, lab: Lab, schedule: Schedule) -> None:
@@ -154,6 +159,25 @@ class Campaign:
         self._errors += refused_writes(lab)
         if self._selection.tools and not any(each.operation.is_tool for each in lab.model.reached):
             self._errors.append("No tool accepted a call. Give example arguments in a campaign file.")
+
+    async def _emit(self, lab: Lab, report: Report) -> Report:
+        """However that ends, the findings are still reported."""
+        if (emission := self._plan.emission) is None:
+            return report
+        self.tally.phase = "shielding"
+        seconds = 0 if report.errors else self._plan.limits.max_time / 3
+        try:
+            await emission.write(lab, self._operations, report, seconds)
+        except asyncio.CancelledError:
+            problem = "It was interrupted."
+        except OperatorError as error:
+            problem = self._plan.identities.redacted(str(error))
+        except Exception as error:
+            log.exception("Drafting the policy has failed")
+            problem = f"It failed with {type(error).__name__}, which is a fault of mcpweir."
+        else:
+            return report
+        return replace(report, errors=[*report.errors, f"No policy was written. {problem}"], ended_by="")
 
     def _blame_for_loss(self, lab: Lab, error: str) -> None:
         self._errors.append(error)

@@ -16,21 +16,25 @@ from mcpweir_core.wire.messages import Json, member, named_entries, new_request
 from mcpweir_core.word_sets import word_set
 from mcpweir_fuzz import words
 from mcpweir_fuzz.slots import Slot, read_slots
+from mcpweir_policies.argument_reading import InvalidArgumentsError
 from mcpweir_policies.tool_schema import ToolSchema
 
-_VARIABLE = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
+VARIABLE = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
 _DISPATCHING = word_set("action operation op command method mode")
 _MAX_ACTIONS = 20
 _MAX_FIXED_RESOURCES = 10
 
 
 class Operation:
-    def __init__(self, tool: str, method: str, listed: Json, action: str = "") -> None:
+    def __init__(
+        self, tool: str, method: str, listed: Json, action: str = "", whole: Json | None = None
+    ) -> None:
         self.tool = tool
         self.name = f"{tool} {action}" if action else tool
         self._action = action
         self.method = method
         self.listed = listed
+        self.listed_whole = whole or listed  # with all of its actions
         self.is_tool = method == "tools/call"
         self.description = listed["description"] if isinstance(listed.get("description"), str) else ""
         self.not_found: set[frozenset[str]] = set()  # how it was seen to answer an unknown handle
@@ -66,7 +70,7 @@ class Operation:
 
     @cached_property
     def nouns(self) -> frozenset[str]:
-        return words.nouns_of(self.name if self.is_tool else _VARIABLE.sub("", self.name))
+        return words.nouns_of(self.name if self.is_tool else VARIABLE.sub("", self.name))
 
     @cached_property
     def says_it_destroys(self) -> bool:
@@ -79,12 +83,21 @@ class Operation:
         first = [word for word in words.words_of(self.description[:40])[:2] if not word.endswith("ly")]
         return first[0] if first and not self._action else ""
 
+    def admits(self, arguments: Any) -> bool:
+        try:
+            self.input_schema.validate(arguments)
+        except (InvalidArgumentsError, AttributeError):
+            return False
+        except ValueError:  # a lone surrogate, which no schema rules out
+            pass
+        return True
+
     def params(self, arguments: Any) -> Json:
         if self.method in ("tools/call", "prompts/get"):
             return {"name": self.listed["name"], "arguments": arguments}
         if "uriTemplate" in self.listed:
             return {
-                "uri": _VARIABLE.sub(lambda found: _expanded(found, arguments), self.listed["uriTemplate"])
+                "uri": VARIABLE.sub(lambda found: _expanded(found, arguments), self.listed["uriTemplate"])
             }
         return {"uri": self.listed["uri"]} if "uri" in self.listed else member(arguments)
 
@@ -122,7 +135,7 @@ def _tool(listed: Json) -> list[Operation]:
                 for option in slot.options[:_MAX_ACTIONS]
             }
             return [
-                Operation(whole.tool, whole.method, listed | {"inputSchema": narrowed}, action)
+                Operation(whole.tool, whole.method, listed | {"inputSchema": narrowed}, action, listed)
                 for action, narrowed in fixed.items()
             ]
     return [whole]
@@ -139,7 +152,7 @@ def _prompt(listed: Json) -> Operation:
 
 
 def _template(listed: Json) -> Operation:
-    variables = _VARIABLE.finditer(listed["uriTemplate"])
+    variables = VARIABLE.finditer(listed["uriTemplate"])
     schema = _strings({name: found[1] not in ("?", "&") for found in variables for name in _names(found)})
     return Operation(listed["uriTemplate"], "resources/read", listed | {"inputSchema": schema})
 

@@ -78,6 +78,10 @@ class UpstreamSettings(Section):
         return {name: each if isinstance(each, str) else str(each).lower() for name, each in self.env.items()}
 
     @property
+    def is_per_user(self) -> bool:
+        return bool(self.command) and not self.shared
+
+    @property
     def is_behind_gateway(self) -> bool:
         return bool(self.upstream or self.command)
 

@@ -24,7 +24,7 @@ class Upstream(abc.ABC):
         self.name = name
         self._settings = settings
         self.timeout = settings.timeout
-        self.is_per_user = bool(settings.command) and not settings.shared
+        self.is_per_user = settings.is_per_user
         self.before_closing = contextlib.AsyncExitStack()  # for work that still needs the links
         self._links = Links(limit, settings.idle_timeout)
 
@@ -43,6 +43,11 @@ class Upstream(abc.ABC):
         """A new process or session may give out the task ids of its predecessor again."""
         link = await self.link(client, capabilities)
         return self.name if isinstance(link.connection, StatelessHttp) else f"{self.name} {link.id}"
+
+    def process_of(self, client: Client) -> str:
+        """Tells the running process of a stdio server from its predecessors."""
+        link = self._settings.command and self._links.find(self._lasting_key(client), client.caller)
+        return link.id if link else ""
 
     def abandon(self, client: Client, tag: str) -> None:
         if link := self._links.find(self._lasting_key(client), client.caller):

@@ -10,6 +10,7 @@ from mcpweir.cli import (
     backups,
     clients,
     fuzz,
+    handles,
     keys,
     log,
     pin,
@@ -39,6 +40,7 @@ app.command()(backups.backup)
 app.command()(backups.restore)
 app.command()(schema.schema)
 app.add_typer(policy.app, name="policy")
+app.add_typer(handles.app, name="handles")
 app.add_typer(approvals.app, name="approvals")
 app.add_typer(log.app, name="log")
 app.add_typer(users.app, name="user")

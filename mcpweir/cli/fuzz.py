@@ -61,6 +61,12 @@ def fuzz(
         Path | None, typer.Option(metavar="FOLDER", help="Resume from here, and save to it.")
     ] = None,
     replay: Annotated[Path | None, typer.Option(help="Only replay the findings in this JSON file.")] = None,
+    emit_policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a policy whose shields close the findings.")
+    ] = None,
+    server_name: Annotated[
+        str | None, typer.Option(help="The server's name in that policy. By default it is *, for any.")
+    ] = None,
     allow_remote: Annotated[
         bool, typer.Option("--allow-remote", help="Allow a server beyond loopback.")
     ] = False,
@@ -103,6 +109,8 @@ def fuzz(
         campaign=campaign,
         corpus=corpus,
         replay=replay,
+        emit_policy=emit_policy,
+        server_name=server_name,
         config=config,
     )
     finish = reports.reporter(form, output, fail_on, baseline)

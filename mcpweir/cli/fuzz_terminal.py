@@ -37,6 +37,8 @@ def run_in_terminal(target: str | Sequence[str], options: FuzzOptions, *, is_agr
                 return await campaign.run()
             finally:
                 await progress.finish()
+                for line in plan.emission.told if plan.emission else ():
+                    typer.echo(line, err=True)
 
     try:
         return asyncio.run(run())

@@ -27,7 +27,7 @@ def draft(records: Iterable[Record], *, by_group: bool) -> str | None:
             continue
         count += 1
         kind, pattern = record["kind"], f"{record['server']}/{record['target']}"
-        if not _means_just_itself(kind, pattern):
+        if not means_just_itself(kind, pattern):
             left_out.add(pattern)
             continue
         groups = sorted(record["groups"]) if by_group else []
@@ -68,7 +68,7 @@ def _quoted(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)  # which YAML and CEL both read
 
 
-def _means_just_itself(kind: str, pattern: str) -> bool:
+def means_just_itself(kind: str, pattern: str) -> bool:
     try:
         (check_uri_pattern if kind == "resources" else check_name_pattern)(pattern)
     except ValueError:

@@ -21,6 +21,7 @@ SERVER_FACTS = {
 }
 TOOL_FACTS = {
     **dict.fromkeys(("name", "access"), _TEXT),
+    **dict.fromkeys(("owner_checked", "list_filtered", "input_tightened", "one_at_a_time"), _FLAG),
     **dict.fromkeys(
         ("read_only", "destructive", "open_world", "annotated", "limited", "flow_guarded"), _FLAG
     ),

@@ -120,6 +120,8 @@ class PolicyEngine:
         if verdict.decision.effect == "deny":
             return results.refusal(verdict.decision.reason)
         use = self._handles(caller, target, verdict)
+        if not (use.changes_owners or use.lists):
+            return result
         with self._lock, self._database.begin() as connection:
             try:
                 if problem := use.settle(connection, use.begin(connection), result):

@@ -15,7 +15,6 @@ from mcpweir_fuzz.results.mentions import Mention, mentions_in
 from mcpweir_fuzz.results.outcome import Outcome
 from mcpweir_fuzz.slots import value_at
 from mcpweir_fuzz.steps import Step, Text
-from mcpweir_policies.argument_reading import InvalidArgumentsError
 
 # Times, timings and random ids, which differ between two results that mean the same.
 _VOLATILE = re.compile(
@@ -144,13 +143,7 @@ class Record:
 
     @cached_property
     def is_valid_input(self) -> bool:
-        try:
-            self.operation.input_schema.validate(self.sent)
-        except (InvalidArgumentsError, AttributeError):
-            return False
-        except ValueError:  # a lone surrogate, which no schema rules out
-            pass
-        return True
+        return self.operation.admits(self.sent)
 
     @cached_property
     def schema_violation(self) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from mcpweir_core.client.connection import Reply, Route, ServerError, UnreachableError
 from mcpweir_core.concurrency import Tasks
@@ -32,7 +32,7 @@ class _Flight:
     request: RpcRequest
     route: Route
     use: HandleUse
-    tickets: list[Ticket] = field(default_factory=list)
+    tickets: list[Ticket]
     pending: Pending | None = None
     is_watched: bool = True
 
@@ -66,9 +66,9 @@ class ShieldedCalls:
         self._asking: dict[tuple[str, str], list[Ticket]] = {}
 
     async def send(self, call: Call, verdict: Verdict, request: RpcRequest, route: Route) -> Reply:
-        flight = _Flight(call, request, route, self._scope.judged(call.client, call.target, verdict))
         held = self._asking.pop((call.digest, str(request.params.get("requestState"))), None)
-        flight.tickets = held or await self._take_turns(call, verdict)
+        tickets = held or await self._take_turns(call, verdict, request)
+        flight = _Flight(call, request, route, self._scope.judged(call.client, call.target, verdict), tickets)
         if not flight.must_be_seen_through:
             return await self._fly(flight)
         work = self._flights.start(self._fly(flight))
@@ -82,7 +82,7 @@ class ShieldedCalls:
         await self._flights.finish(_STOP_SECONDS)
         await self._lines.close()
 
-    async def _take_turns(self, call: Call, verdict: Verdict) -> list[Ticket]:
+    async def _take_turns(self, call: Call, verdict: Verdict, request: RpcRequest) -> list[Ticket]:
         taken: list[Ticket] = []
         try:
             for shield, ticket in self._scope.tickets(call.client, call.target, verdict):
@@ -90,6 +90,8 @@ class ShieldedCalls:
                     limits = f"The limits are {shield.wait:g} s of waiting and {MAX_WAITING} waiting calls."
                     raise ShieldError(shield.id, f"The server is busy, so the call has not run. {limits}")
                 taken.append(ticket)
+            if taken:  # the call ahead may have ended the process, and some handles with it
+                await self._upstream.link(call.client, request.capabilities)
         except BaseException:
             self._lines.give_back(taken)
             raise

@@ -26,7 +26,10 @@ class ShieldScope:
         """A call that was judged keeps its own version of the policy."""
         shields = verdict.section if verdict else self._in_force.policy.file.shields
         kinds = shields.kinds if shields else {}
-        return Owners(self._store.mac, kinds, self._upstream.name, client.caller, self._space(client))
+        upstream, space = self._upstream, self._space(client)
+        return Owners(
+            self._store.mac, kinds, upstream.name, client.caller, space, upstream.process_of(client)
+        )
 
     def judged(self, client: Client, target: Target, verdict: Verdict) -> HandleUse:
         return HandleUse(self.owners(client, verdict), target, verdict.shields, verdict.readings)

@@ -52,7 +52,7 @@ class HandleUse:
     def taken(self, of: type[Takes] = Takes) -> Iterator[tuple[Takes, set[Handle]]]:
         for part in (each for each in self._parts if isinstance(each, of)):
             if part.uri and self._target.kind == "resources":
-                yield part, {(part.label, each) for each in _in_uri(part.uri, self._target.name)}
+                yield part, {(part.label, each) for each in in_uri(part.uri, self._target.name)}
             else:
                 yield part, {each for path in part.arguments or () for each in self._sent(part, path)}
 
@@ -108,7 +108,7 @@ class HandleUse:
                 (kind, handle)
                 for kind, place, names in pending.mints
                 if result is not None and kind in owners.kinds
-                for handle in _minted(kind, place, names, pending.said, result)
+                for handle in minted_in(kind, place, names, pending.said, result)
             }
             owners.mint(connection, minted, owners.key_of_each_kind(minted) | pending.parents)
         except TakenError as taken:
@@ -138,14 +138,15 @@ class HandleUse:
         return {(part.label, text) for text in found}
 
 
-def _in_uri(template: str, uri: str) -> set[str]:
+def in_uri(template: str, uri: str) -> set[str]:
     """A URI that does not fit the template names nothing that anyone owns."""
     found = (templates.handles_in(template, each, to_the_end=True) for each in uri_readings(uri))
     return {handle_of(unquote(text)) for texts in found for text in texts or [NOT_A_HANDLE]}
 
 
-def _minted(kind: str, place: Json, chosen: list[str], said: str, result: Json) -> set[str]:
-    path, template, words = place["result"], place["text"], place["confirmed_by"]
+def minted_in(kind: str, place: Json, chosen: list[str], said: str, result: Json) -> set[str]:
+    """`place` has the keys of an entry of `minted_by`."""
+    path, template, words = place.get("result"), place.get("text"), place.get("confirmed_by")
     if words and not results.says(result, words):
         return set()
     if not (path or template):
@@ -153,11 +154,11 @@ def _minted(kind: str, place: Json, chosen: list[str], said: str, result: Json) 
     values = _values_at(result, path, said)
     if template is None:
         found = set(values)
-    elif place["argument"]:
+    elif place.get("argument"):
         found = {each for text in values for each in templates.handles_in(template, text)}
     else:
         found = {each for text in values for each in _only_reading(kind, template, text, said)}
-    return found & set(chosen) if place["argument"] else found - {NOT_A_HANDLE}
+    return found & set(chosen) if place.get("argument") else found - {NOT_A_HANDLE}
 
 
 def _values_at(result: Json, path: str | None, said: str) -> list[Any]:

@@ -1,11 +1,13 @@
 """Take other users' entries out of a result. Nothing gets through that the policy does not account for."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from mcpweir_core.wire.messages import Json
+from mcpweir_policies.patterns import glob
 from mcpweir_policies.shields import results, templates
 from mcpweir_policies.shields.section import Lists
 from mcpweir_policies.shields.spellings import KEY, handle_of
@@ -16,6 +18,11 @@ NOTHING = "No entries."
 UNREADABLE = "The server's answer was withheld, since it could not be checked for other users' entries."
 
 _GONE: Any = object()
+_ENTRY_BREAKS = {
+    "line": re.compile(r"\n"),
+    "indented": re.compile(r"\n(?![ \t])"),
+    "paragraph": re.compile(r"\n[ \t=-]*\n"),
+}
 _ENVELOPE = ("resultType", "isError", "ttlMs")
 _BLOCK_KEYS = ("type", "role", "uri", "mimeType")
 _BLANKS: dict[type, Any] = {str: "", int: 0, float: 0, bool: False}
@@ -49,7 +56,10 @@ class Sieve:
         self._is_visible = is_visible
         self._root = _Place()
         self._lines = [(part.label, each) for part in parts for each in part.lines or ()]
-        self._kept_lines = {line.strip() for part in parts for line in part.keep_lines}
+        self._entry = next((part.entry for part in parts if part.lines), "line")
+        self._kept_lines = [
+            glob(line.strip(), ignore_case=False) for part in parts for line in part.keep_lines
+        ]
         self._entries = 0
         self._counts: list[tuple[Json, str]] = []
         for part in parts:
@@ -83,7 +93,8 @@ class Sieve:
         return sifted | {key: blocks or ([_text_block(NOTHING)] if key == "content" else [])}
 
     def is_harmless(self, text: str) -> bool:
-        return all(line.strip() in self._kept_lines for line in text.split("\n") if line.strip())
+        lines = filter(None, map(str.strip, text.split("\n")))
+        return all(any(kept.match(line) for kept in self._kept_lines) for line in lines)
 
     def _block(self, block: Json) -> Json | None:
         holder = results.text_holder(block)
@@ -104,15 +115,24 @@ class Sieve:
             document = results.embedded(text)
         if document is not None:
             return "" if (sifted := self._document(document)) is _GONE else _dumped(sifted)
+        return self._prose(text)
+
+    def _prose(self, text: str) -> str:
         kept, is_known = [], not text.strip()
-        for line in text.split("\n"):
-            found = [(kind, one) for kind, each in self._lines for one in templates.handles_in(each, line)]
-            if line.strip() in self._kept_lines or (found and all(map(self._is_visible, found))):
-                kept.append(line)
-            is_known |= bool(found) or line.strip() in self._kept_lines
+        for entry in filter(str.strip, _ENTRY_BREAKS[self._entry].split(text)):
+            lines = entry.split("\n")
+            found = [
+                (kind, handle)
+                for line in (lines[:1] if self._entry == "indented" else lines)
+                for kind, template in self._lines
+                for handle in templates.handles_in(template, line)
+            ]
+            if all(map(self._is_visible, found)) if found else self.is_harmless(entry):
+                kept.append(entry)
+            is_known |= bool(found or kept)
         if not is_known:
             raise UnreadableError
-        return "\n".join(kept)
+        return ("\n\n" if self._entry == "paragraph" else "\n").join(kept)
 
     def _document(self, document: Any) -> Any:
         self._entries, self._counts = 0, []

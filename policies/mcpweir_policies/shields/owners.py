@@ -1,10 +1,11 @@
 """Who owns each handle. The database holds a keyed hash of it, and never the handle itself."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Connection, Row, delete, insert, select, update
+from sqlalchemy import Column, Connection, Row, delete, func, insert, or_, select, update
 
 from mcpweir_core.durations import DAY
 from mcpweir_core.storage.database import take_turns
@@ -41,11 +42,14 @@ class Owners:
         server: str,
         caller: Caller,
         space: str,
+        process: str = "",
     ) -> None:
         """`space` names the user, where each has a process and so handles of their own."""
         self.kinds = kinds
         self._mac = mac
+        self.server = server
         self._server = server.lower()
+        self._process = process
         self._caller = caller
         self._space = space
 
@@ -90,6 +94,10 @@ class Owners:
         self.release(connection, [Stamp(row.key, row.minted_at) for row in rows], (CLAIMED, OWNED, DOUBTFUL))
         return len(rows)
 
+    def forget_all(self, connection: Connection, kind: str) -> int:
+        of_kind = delete(handles).where(handles.c.server == self._server, handles.c.kind == kind)
+        return connection.execute(of_kind).rowcount
+
     def mark(self, connection: Connection, stamps: Collection[Stamp], state: str) -> None:
         for keys in _batches(self._current(connection, stamps, (OWNED, DOUBTFUL))):
             connection.execute(update(handles).where(handles.c.key.in_(keys)).values(state=state))
@@ -103,9 +111,8 @@ class Owners:
 
     def key_of_each_kind(self, found: Collection[Handle]) -> dict[str, str]:
         """Of the kinds of which there is just one."""
-        kinds = [kind for kind, _ in found]
-        single = {kind for kind in set(kinds) if kinds.count(kind) == 1}
-        return {each[0]: self._key(each) for each in found if each[0] in single}
+        counts = Counter(kind for kind, _ in found)
+        return {each[0]: self._key(each) for each in found if counts[each[0]] == 1}
 
     def _current(self, connection: Connection, stamps: Collection[Stamp], states: Sequence[str]) -> list[str]:
         times = dict(stamps)
@@ -162,10 +169,21 @@ class Owners:
         return [Stamp(row["key"], row["minted_at"]) for row in rows]
 
     def _key(self, handle: Handle) -> str:
-        return self._mac("handle", self._server, self._space, *handle)
+        return self._mac("handle", *self._scope(handle[0]), handle[1])
 
     def _family(self, handle: Handle) -> str:
-        return self._mac("handle family", self._server, self._space, handle[0], family_of(handle[1]))
+        return self._mac("handle family", *self._scope(handle[0]), family_of(handle[1]))
+
+    def _scope(self, kind: str) -> tuple[str, ...]:
+        return self._server, self._space, kind, self._process if self.kinds[kind].ends_with_process else ""
+
+
+def census(connection: Connection) -> list[dict[str, object]]:
+    keys = (handles.c.server, handles.c.kind, handles.c.owner)
+    live = select(*keys, func.count().label("handles")).where(
+        handles.c.state != CLAIMED, or_(handles.c.ends_at.is_(None), handles.c.ends_at > time.time())
+    )
+    return [dict(row) for row in connection.execute(live.group_by(*keys).order_by(*keys)).mappings()]
 
 
 def _is_live(until: float | None) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
@@ -10,7 +10,7 @@ from mcpweir_core.durations import Seconds
 from mcpweir_core.strict_json import MAX_DEPTH
 from mcpweir_core.yaml_file import Location, MisplacedError, Section, nearest
 from mcpweir_policies.patterns import Kind, NamePatterns
-from mcpweir_policies.selectors import Entry, Path, Paths, Selector
+from mcpweir_policies.selectors import Entry, Path, Paths, Selector, matching
 from mcpweir_policies.shields.extra_schema import ExtraSchema
 from mcpweir_policies.shields.templates import check_template
 
@@ -145,9 +145,12 @@ class Lists(HandlePart):
 
     at: Paths | None = None
     lines: Annotated[list[Template], Field(min_length=1)] | None = None
+    entry: Literal["line", "indented", "paragraph"] = "line"
     keep: Paths | None = None
     counts: Paths | None = None
-    keep_lines: list[str] = Field(default_factory=list)
+    keep_lines: list[Annotated[str, matching(r"[^*].*", "must be one line that starts with fixed text")]] = (
+        Field(default_factory=list)
+    )
 
     @model_validator(mode="after")
     def _says_where(self) -> Self:
@@ -164,6 +167,7 @@ class HandleKind(Section):
     listed_by: list[Lists] = Field(default_factory=list)
     released_with: Id | None = None
     expires_after: Annotated[Seconds, Field(gt=0)] | None = None
+    ends_with_process: bool = False
     shared_within: list[Id] = Field(default_factory=list)
 
     @cached_property

@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import unquote
 
 from mcpweir_policies.fields import found_at
-from mcpweir_policies.shields.templates import MAX_HANDLE_LENGTH
 
 KEY = "$key"  # as the last part of a path, the keys of an object
 NOT_A_HANDLE = ""  # nobody owns it
@@ -19,7 +18,7 @@ def handle_of(value: Any) -> str:
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         value = int(value)
     text = str(value) if type(value) in (str, int) else NOT_A_HANDLE
-    is_text = len(text) <= MAX_HANDLE_LENGTH and text == text.encode(errors="replace").decode()
+    is_text = text == text.encode(errors="replace").decode()
     return text if is_text else NOT_A_HANDLE
 
 
@@ -34,7 +33,7 @@ def handles_at(value: Any, path: str, *, is_broad: bool) -> Iterator[str]:
 def family_of(name: str) -> str:
     """The same for names that a server may take for one: by case, accents, spaces, as numbers or as paths."""
     text = unicodedata.normalize("NFKD", unquote(name).partition("\0")[0]).upper().casefold()
-    text = "".join(each for each in text if unicodedata.category(each)[0] not in "CMZ")
+    text = text.translate({ord(each): None for each in set(text) if unicodedata.category(each)[0] in "CMZ"})
     with contextlib.suppress(ValueError):
         if abs(number := float(text)) < 2**53:
             return str(number + 0.0)

@@ -1,6 +1,6 @@
-"""Templates such as `Created * with ID: {}`, which say where in a text a handle stands.
+r"""Templates such as `Created * with ID: {}`, which say where in a text a handle stands.
 
-A template fits the start of a text. `{}` is the handle, and `*` before it is any text.
+A template fits the start of a text. `{}` is the handle, and `*` before it is any text. `\*` is a star.
 """
 
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 HOLE = "{}"
-MAX_HANDLE_LENGTH = 2048
+_MAX_HANDLE_LENGTH = 2048
 
 _MAX_READINGS = 100
 _WORD = re.compile(r"[\w-](?:[\w+/.:@-]*[\w-])?=*")
@@ -18,9 +18,9 @@ def check_template(template: str) -> str:
     head, hole, tail = template.partition(HOLE)
     if not hole or HOLE in tail:
         raise ValueError('must hold {} once, where the handle stands, as in "Created note {}"')
-    if "*" in tail:
+    if len(_literals(tail)) > 1:
         raise ValueError("needs no * after {}, since any text may follow")
-    if head.endswith("*"):
+    if head and not _literals(head)[-1]:
         raise ValueError("needs some fixed text between * and {}")
     return template
 
@@ -28,9 +28,9 @@ def check_template(template: str) -> str:
 def handles_in(template: str, text: str, *, to_the_end: bool = False) -> list[str]:
     """Each way to read it. With nothing after `{}`, the handle is one word, or else `to_the_end`."""
     head, _, tail = template.partition(HOLE)
-    found = []
-    for start in islice(_starts(head.split("*"), text), _MAX_READINGS):
-        rest = text[start : start + MAX_HANDLE_LENGTH + len(tail)]
+    found, (tail,) = [], _literals(tail)
+    for start in islice(_starts(_literals(head), text), _MAX_READINGS):
+        rest = text[start : start + _MAX_HANDLE_LENGTH + len(tail)]
         if tail:
             found.append(rest[: max(rest.find(tail), 0)])
         elif to_the_end:
@@ -42,8 +42,16 @@ def handles_in(template: str, text: str, *, to_the_end: bool = False) -> list[st
 
 def may_be_echo(template: str, handle: str, said: str) -> bool:
     """Whether the caller's own words could have put the handle where the template looks."""
-    _, wildcard, last = template.partition(HOLE)[0].rpartition("*")
-    return bool(wildcard) and f"{last.strip()}{handle}".replace(" ", "") in "".join(said.split())
+    *earlier, last = _literals(template.partition(HOLE)[0])
+    return bool(earlier) and _squeezed(last + handle) in _squeezed(said)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.casefold().split())
+
+
+def _literals(part: str) -> list[str]:
+    return [each.replace(r"\*", "*") for each in re.split(r"(?<!\\)\*", part)]
 
 
 def _starts(literals: list[str], text: str) -> Iterator[int]:

@@ -1,0 +1,233 @@
+"""Which operations show other callers' objects, and how their entries can be told apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from mcpweir_core.wire.messages import Json
+from mcpweir_core.word_sets import word_set
+from mcpweir_fuzz import words
+from mcpweir_fuzz.canaries import CANARY
+from mcpweir_fuzz.model import Profile
+from mcpweir_fuzz.results.record import Record
+from mcpweir_fuzz.shielding import places
+from mcpweir_fuzz.shielding.journal import Sample
+from mcpweir_fuzz.shielding.kinds import Kind
+from mcpweir_fuzz.shielding.places import Leaf, canaries_in
+from mcpweir_policies.fields import leaves
+from mcpweir_policies.shields import results
+from mcpweir_policies.shields.listing import Handle, Sieve, UnreadableError
+from mcpweir_policies.shields.section import HandleKind, Lists
+
+_COUNTING = word_set("total count found match result")
+_LONG_HANDLE = 12
+_MAX_SAMPLES = 60
+_MAX_KEPT_LINES = 12
+_MAX_FIXED_VALUES = 4
+_TOLERATED = 0.1  # a lost write or a reused handle can mix two objects up
+
+Parts = dict[Kind, Json]
+Known = list[tuple[Kind, Record, str]]
+
+
+def shows_others(profile: Profile, samples: Sequence[Sample], kinds: Sequence[Kind]) -> bool:
+    """Whether its results hold objects beyond those whose handles it was given."""
+    plain = [
+        each
+        for each in samples
+        if each.record.worked
+        and not (each.scene.has_race or any(ref.change == "unknown" for ref in each.record.step.refs))
+    ]
+    is_anchored = any(
+        slot.name in profile.needed
+        for kind in kinds
+        for each, slot in kind.slots
+        if each is profile.operation
+    )
+    if profile.is_read and not is_anchored:
+        return any(each.record.shown or _has_long_handle(each, kinds) for each in plain)
+    # With one other object, it may just be that a handle was reused.
+    beyond = sum(len(_other_families(each)) > 1 for each in plain)
+    return beyond > max(len(plain) * _TOLERATED, 1)
+
+
+def filter_for(samples: Sequence[Sample], kinds: Sequence[Kind]) -> Parts | None:
+    """The keys of `listed_by` for each kind. None if no filter passes the test on these samples."""
+    showing = [each for each in samples if each.record.worked and not each.scene.has_race]
+    showing = sorted(showing, key=lambda each: bool(each.record.step.odd))
+    known = [(each, found) for each in showing if (found := _known(each, kinds))][:_MAX_SAMPLES]
+    for parts in (_by_paths(known, samples), *_by_lines(known)):
+        if parts and (lines := _kept_lines(samples, known)):
+            next(iter(parts.values()))["keep_lines"] = lines
+        if parts and _is_sound(parts, known):
+            return parts
+    return None
+
+
+def _known(sample: Sample, kinds: Sequence[Kind]) -> Known:
+    """The objects of its sequence that the result names."""
+    record = sample.record
+    return [
+        (kind, maker, value)
+        for kind in kinds
+        for maker, value in kind.made_in(sample.scene.run)
+        if maker.started <= record.started and value in record.outcome.text and not maker.step.odd
+    ]
+
+
+def _other_families(sample: Sample) -> set[frozenset[str]]:
+    """Each family that it shows, if they are not all its own. What is from earlier sequences counts as one."""
+    shown, families = sample.record.shown, sample.scene.families
+    if not shown - families[sample.record.step.id]:
+        return set()
+    earlier = shown.difference(*families.values())
+    return {each for each in families.values() if each & shown} | ({earlier} if earlier else set())
+
+
+def _has_long_handle(sample: Sample, kinds: Sequence[Kind]) -> bool:
+    return any(len(value) >= _LONG_HANDLE or not value.isdigit() for _, _, value in _known(sample, kinds))
+
+
+def _leaves(sample: Sample) -> list[Leaf]:
+    result = sample.record.outcome.result
+    found = [leaf for document in places.shown_documents(result) for leaf in places.leaves_of(document)]
+    return found or [Leaf(results.LINK, uri, None) for uri in results.links_of(result) if "content" in result]
+
+
+def _by_paths(known: Sequence[tuple[Sample, Known]], samples: Sequence[Sample]) -> Parts:
+    votes: Counter[tuple[Kind, str]] = Counter()
+    for sample, objects in known:
+        sent = set(leaves(sample.record.sent))
+        for leaf in _leaves(sample):
+            is_named = bool(words.IDENTIFYING.intersection(words.words_of(leaf.path.rpartition(".")[2])))
+            for kind, maker, value in (each for each in objects if each[2] == str(leaf.value)):
+                is_beside_its_text = not canaries_in(leaf.holder).isdisjoint(maker.canaries)
+                is_echo = (
+                    value in sent
+                    and "." not in leaf.path
+                    and len(canaries_in(leaf.holder)) > 1
+                    and not is_named
+                )
+                if is_beside_its_text or not value.isdigit() or (is_named and not maker.canaries):
+                    votes[kind, leaf.path] += (1 + is_beside_its_text) * (
+                        not (is_echo and _is_search_echo(sample, leaf))
+                    )
+    parts: Parts = {}
+    owners: dict[str, tuple[Kind, int]] = {}  # of the entries at each place
+    for (kind, path), count in sorted((+votes).items(), key=lambda each: (each[0][1].count("."), -each[1])):
+        entry = path.rpartition(".")[0]
+        first, most = owners.setdefault(entry, (kind, count))
+        is_nested = any(entry.startswith(f"{each}.") or (entry and not each) for each in owners)
+        if first is kind and count >= most * (1 - 2 * _TOLERATED) and not is_nested:
+            parts.setdefault(kind, {"at": []})["at"].append(path)
+    if parts:
+        next(iter(parts.values())).update(
+            _beside_entries(samples, [path for each in parts.values() for path in each["at"]])
+        )
+    return parts
+
+
+def _is_search_echo(sample: Sample, leaf: Leaf) -> bool:
+    return isinstance(leaf.holder, dict) and any(isinstance(each, list) for each in leaf.holder.values())
+
+
+def _beside_entries(samples: Sequence[Sample], paths: Sequence[str]) -> Json:
+    """Figures and fixed words pass. Any other text might be about other callers' entries."""
+    entries = [path.rpartition(".")[0] for path in paths]
+    seen: dict[str, list[tuple[Any, int, bool]]] = defaultdict(list)
+    for sample in (each for each in samples if not each.record.outcome.is_marked_failed):
+        found, sent = _leaves(sample), set(leaves(sample.record.sent))
+        count = sum(leaf.path == paths[0] for leaf in found)
+        for leaf in found:
+            if (
+                not any(not each or leaf.path.startswith(f"{each}.") for each in entries)
+                and leaf.path not in paths
+            ):
+                seen[leaf.path].append((leaf.value, count, str(leaf.value) in sent))
+    keep, counts = [], []
+    for path, values in seen.items():
+        said = set(words.words_of(path.rpartition(".")[2]))
+        texts = {value for value, _, is_echo in values if isinstance(value, str) and not is_echo}
+        figures = [(value, count) for value, count, _ in values if type(value) is int and count]
+        follows = sum(value >= count if said & _COUNTING else value == count for value, count in figures)
+        is_fixed = len(texts) <= _MAX_FIXED_VALUES and any(value is not None for value, _, _ in values)
+        if follows > len(figures) * (1 - _TOLERATED) and (said & _COUNTING or len(set(figures)) > 2):
+            counts.append(path)
+        elif (
+            "*" not in path
+            and "$" not in path
+            and not canaries_in(texts)
+            and (is_fixed or said & words.PAGING)
+        ):
+            keep.append(path)
+    return {key: each for key, each in (("counts", counts), ("keep", keep)) if each}
+
+
+def _by_lines(known: Sequence[tuple[Sample, Known]]) -> Iterator[Parts]:
+    votes: Counter[tuple[Kind, str]] = Counter()
+    for sample, objects in known:
+        lines = [
+            line for text in places.shown_texts(sample.record.outcome.result) for line in text.split("\n")
+        ]
+        for kind, _, value in objects[:5]:
+            found = (each for line in lines if value in line for each in places.templates_for(line, value))
+            votes.update(dict.fromkeys(((kind, each) for each in found), 1))
+    for (kind, template), _ in votes.most_common(4):
+        yield {kind: {"lines": [template]}}
+        yield from ({kind: {"lines": [template], "entry": each}} for each in ("indented", "paragraph"))
+
+
+def _kept_lines(samples: Sequence[Sample], known: Sequence[tuple[Sample, Known]]) -> list[str]:
+    """Headings, and what it says when it has nothing to show or refuses the call."""
+    handles = {value for _, objects in known for _, _, value in objects}
+    counts: Counter[str] = Counter()
+    for record in (each.record for each in samples):
+        texts = [str(record.outcome.error["message"])] if "message" in record.outcome.error else []
+        texts += places.shown_texts(record.outcome.result)
+        if (
+            record.is_unhandled_error
+            or not record.is_valid_input
+            or places.shown_documents(record.outcome.result)
+        ):
+            continue
+        for line in {
+            each.strip() for text in texts if results.parsed(text) is None for each in text.split("\n")
+        }:
+            has_figures = any(each.isdigit() for each in line) and bool(
+                record.shown or any(each in line for each in handles)
+            )
+            if not ("*" in line or has_figures or canaries_in(line) & record.shown) and 0 < len(line) <= 200:
+                head = CANARY.split(line)[0]
+                for each in leaves(record.sent):
+                    head = head.partition(each)[0] if len(each) > 3 else head
+                if head == line or (len(head) >= 8 and not record.shown):
+                    counts[line if head == line else f"{head}*"] += 1
+    return [line for line, _ in counts.most_common(_MAX_KEPT_LINES) if line.isprintable()]
+
+
+def _is_sound(parts: Parts, known: Sequence[tuple[Sample, Known]]) -> bool:
+    """Those who own nothing see nothing, and the owner of one object sees it and no other."""
+    lists = [
+        HandleKind(id=kind.name, listed_by=[Lists(tools=["*/*"], **part)]).listed_by[0]
+        for kind, part in parts.items()
+    ]
+    wrong = tests = 0
+    for sample, objects in known:
+        record, families = sample.record, sample.scene.families
+        try:
+            if _seen(lists, record, set()):
+                return False
+            for maker in {each for kind, each, _ in objects[:4] if kind in parts}:
+                family = families[maker.step.id]
+                own = {
+                    (kind.name, value) for kind, each, value in objects if families[each.step.id] == family
+                }
+                seen, tests = _seen(lists, record, own), tests + 1
+                wrong += bool(seen - family or record.shown.intersection(maker.canaries) - seen)
+        except UnreadableError:
+            wrong, tests = wrong + 1, tests + 1
+    return tests > 0 and wrong <= tests * _TOLERATED
+
+
+def _seen(lists: Sequence[Lists], record: Record, own: set[Handle]) -> set[str]:
+    return canaries_in(Sieve(lists, own.__contains__).result(record.outcome.result)) & record.shown
