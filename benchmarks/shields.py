@@ -95,6 +95,8 @@ def row(name: str, seconds: float, policy: Path) -> str:
         worked = work(name, weir)
     for label, report in (("first", first), ("control", control), ("second", second)):
         print(name, label, dict(report.summary), *report.errors, file=sys.stderr)
+    for skipped in second.skipped:
+        print(name, "not checked:", skipped.check, skipped.reason, file=sys.stderr)
     for finding in second.findings:
         print(name, "left:", finding.check, finding.message, file=sys.stderr)
     reach = (
@@ -110,9 +112,7 @@ def main(seconds: float, names: list[str]) -> None:
     logging.getLogger("mcp").setLevel(logging.CRITICAL)  # the planted faults raise
     folder = Path(tempfile.mkdtemp(prefix="mcpweir-shields-"))
     print(f"Findings as {' / '.join(FAMILIES)}. The policies are in {folder}.\n")
-    print(
-        "| Server | Directly | Allow-all gateway | Shielded | Tools reached then | Ordinary work | Checks left |"
-    )
+    print("| Server | Directly | Allow-all | Shielded | Tools reached | Ordinary work | Checks left |")
     print("|---" * 7 + "|")
     for name in names:
         print(row(name, seconds, folder / f"{name}.yaml"), flush=True)

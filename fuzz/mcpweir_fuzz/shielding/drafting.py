@@ -121,7 +121,7 @@ def _take_turns(
 ) -> None:
     passing = [kind for kind in owned if kind.may_come_again and _is_released(draft, kind)]
     if races:
-        comment = "Any two writes may share a store, so all take turns. Reads wait for them, but not for each other."
+        comment = "Any two writes may share a store, so all take turns. Reads wait only for writes."
         concerned = list(operations)
     else:
         comment = "A deleted handle can pass to another user, which must not happen in the middle of a call."

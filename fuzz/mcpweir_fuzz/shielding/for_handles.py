@@ -65,7 +65,7 @@ class HandleShields:
         else:
             self._draft.notes.append(
                 f"After a restart the server gives out the same {kind.name} handles again. Then run "
-                f"`mcpweir handles release --all` for `{kind.name}`, or their last owners get the new objects."
+                f"`mcpweir handles release --all` for `{kind.name}`, or old owners get the new objects."
             )
 
     def _warn(self, cases: Sequence[Case]) -> None:

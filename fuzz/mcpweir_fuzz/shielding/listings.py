@@ -76,7 +76,7 @@ def _known(sample: Sample, kinds: Sequence[Kind]) -> Known:
 
 
 def _other_families(sample: Sample) -> set[frozenset[str]]:
-    """Each family that it shows, if they are not all its own. What is from earlier sequences counts as one."""
+    """Each that it shows, unless all are its own. What is from earlier sequences counts as one."""
     shown, families = sample.record.shown, sample.scene.families
     if not shown - families[sample.record.step.id]:
         return set()
