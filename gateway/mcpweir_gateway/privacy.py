@@ -22,7 +22,7 @@ from mcpweir_policies.in_force import InForce
 from mcpweir_policies.private.hiding import Search
 from mcpweir_policies.private.schemas import widened_tool
 from mcpweir_policies.private.scope import entries_for, entries_of_server, restored
-from mcpweir_policies.private.section import PrivateEntry, Restore
+from mcpweir_policies.private.section import Restore
 from mcpweir_policies.private.table import Table
 from mcpweir_policies.private.values import UninspectableError
 
@@ -94,15 +94,14 @@ class Privacy:
             return message
         data = raw or messages.encode(message)
         of_server = entries_of_server(policy, client.caller, server)
-        if not of_server or (passage.request.method in _DEFINITIONS and "result" in message):
+        entries = of_server
+        if targets := _targets(server, passage, message):
+            entries = [each for target in targets for each in entries_for(policy, client.caller, target)]
+        if not (entries or of_server) or (passage.request.method in _DEFINITIONS and "result" in message):
             if not (section.restore and section.may_hold_placeholder(data)):
                 return message
             search = Search(section, [], None, [])  # which finds only look-alikes
             return await _run(lambda: search.run(message).rewritten({}), len(data))
-        targets = _targets(server, passage, message)
-        entries: list[PrivateEntry] = of_server
-        if targets:
-            entries = [each for target in targets for each in entries_for(policy, client.caller, target)]
         table = await self._table_of(client.caller.id)
         echoes = call.restored.values if call and call.restored else ()
         findings = await _run(lambda: Search(section, entries, table.lexicon, echoes).run(message), len(data))
@@ -124,7 +123,7 @@ class Privacy:
 
 
 def _targets(server: str, passage: Passage, message: Json) -> set[Target]:
-    """What it is the result of. None for the rest: an older server does not say which call it is about."""
+    """What it is the result of. Nothing for the rest: an older server does not say which call it is about."""
     result = member(message, "result")
     if "method" in message or "inputRequests" in result:
         return set()

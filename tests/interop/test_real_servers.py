@@ -40,9 +40,9 @@ def weir(deploy_for_module, tmp_path_factory):
     return weir.start()
 
 
-def run(weir, client, server, *calls):
+def run(weir, client, server, *calls, user=None):
     language, major = client
-    environment = os.environ | {"TOKEN": weir.gateway_token(server, weir.add_user("staff"))}
+    environment = os.environ | {"TOKEN": weir.gateway_token(server, user or weir.add_user("staff"))}
     command = [programs.node(), programs.NODE_PROJECT / "sdk_client.js"]
     if language == "python":
         command = [sys.executable, "-P", Path(programs.__file__).with_name("sdk_client.py")]

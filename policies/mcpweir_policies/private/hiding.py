@@ -1,6 +1,7 @@
 """Find the private values in one message, and then write placeholders in their place."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from mcpweir_policies.private.lexicon import Lexicon, known_in
 from mcpweir_policies.private.messages import Visitor, walked
 from mcpweir_policies.private.named_fields import LITERAL, STRING, NamedFields, is_json
 from mcpweir_policies.private.section import Hide, Private, PrivateEntry
-from mcpweir_policies.private.values import Effort, Span, Value
+from mcpweir_policies.private.values import MAX_CHARACTERS, Effort, Span, UninspectableError, Value
 
 _LOOK_ALIKE = ""  # as a label
 _JSON_LEAF = re.compile(rf"{STRING}|({LITERAL})")
@@ -38,6 +39,7 @@ class Search:
         self._fields = NamedFields(field for each in hiding for field in each.fields or ())
         self._allows_binary = all(each.allow_binary for each in entries)
         self._known = known
+        self._room = MAX_CHARACTERS if entries or known else math.inf  # look-alikes alone are quick to find
         self._nearby = Lexicon(shortest=2)
         self._echoes = Lexicon(shortest=1, ignores_case=True)
         for value in restored:
@@ -52,7 +54,7 @@ class Search:
         found = {}
         for text, (layers, spans) in self._texts.items():
             if lexicons and not any(each.end - each.start == len(text) for each in spans):
-                for layer in layers:
+                for layer in reversed(layers):  # so that a value is kept without its escapes
                     spans += map(layer.located, known_in(layer.text, lexicons, self._effort))
             if spans:
                 found[text] = _with_json_kept(text, _merged(text, spans))
@@ -60,6 +62,7 @@ class Search:
 
     def text(self, text: str, /, *, is_uri: bool = False) -> str:
         if text not in self._texts:
+            self._read(text)
             layers = layers_of(text, self._effort)
             named = list(self._fields.spans(layers, self._effort)) if self._fields else []
             spans = [*map(layers[-1].located, self._detector.spans(layers[-1].text)), *named]
@@ -73,18 +76,25 @@ class Search:
         return text
 
     def number(self, number: float, /) -> float | str:
-        self.text(_digits(number))
+        spans = self._texts[self.text(_digits(number))][1]
+        spans[:] = [each._replace(value=each.value._replace(is_literal=True)) for each in spans]
         return number
 
     def field(self, label: str, value: str | float, /) -> str:
         text = value if isinstance(value, str) else json.dumps(value)
         if (label, text) not in self._field_values:
+            self._read(text)
             # A field that holds just an email is that email, and has the same placeholder everywhere.
             whole = [each.value for each in self._detector.spans(text) if each.value.text == text]
             found = (*whole, Value(label, text))[0]._replace(is_literal=not isinstance(value, str))
             self._field_values[label, text] = found
             self._nearby.add(found)
         return text
+
+    def _read(self, text: str) -> None:
+        self._room -= len(text)
+        if self._room < 0:
+            raise UninspectableError("it exceeds the limit of 8 MiB of text to search for private data")
 
 
 class Findings:

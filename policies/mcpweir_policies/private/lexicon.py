@@ -58,7 +58,7 @@ class Lexicon:
         for size in self._head_sizes:
             for at in [each for each in edges if stream[each : each + size] in lengths_of]:
                 lengths = lengths_of[stream[at : at + size]]
-                effort.spend(len(lengths) / 1000)
+                effort.spend(len(lengths) / 200)
                 for length in (each for each in lengths if at + each in edges):
                     effort.spend(length / 20_000)
                     if values := self._values.get(stream[at : at + length]):

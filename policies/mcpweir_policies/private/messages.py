@@ -24,6 +24,7 @@ _FIXED = word_set("""
 _WORD = re.compile(r"[A-Za-z][\w./+-]{0,99}(?:; ?charset=[\w-]{1,20})?|2\.0|\d{4}-\d\d-\d\dT[\d:.+Z-]{1,30}")
 _SEALED = word_set("requestState taskId taskIds")  # by the gateway
 _SEAL = re.compile(r"[\w-]{10,}\.[0-9a-f]{32}|[\w-]{40,}", re.ASCII)
+_AMOUNTS = word_set("progress total size")  # they may repeat a private number, and cannot be a text
 _URIS = word_set("uri uriTemplate url src")
 _SCHEMAS = word_set("requestedSchema tools")
 _DATA = word_set("""
@@ -72,7 +73,9 @@ class _Walk:
     def members(self, value: Json, done: str = "") -> Json:
         copy = {}
         for key, item in value.items():
-            if key in (done, "progressToken") or _is_the_protocols(key, item):
+            if key in _AMOUNTS and type(item) in (int, float) and self._visitor.number(item) != item:
+                copy |= {key: 0} if key == "progress" else {}  # which alone must be there
+            elif key in (done, "progressToken") or _is_the_protocols(key, item):
                 copy[key] = item
             elif key in _NESTING:
                 copy[key] = self._nested(item)

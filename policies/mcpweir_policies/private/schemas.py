@@ -60,6 +60,8 @@ def _admit_placeholder(schema: Json, literals: Sequence[str]) -> None:
     declared = schema.get("type", "string")
     types = declared if isinstance(declared, list) else [declared]
     is_literal = any(each in literals for each in types) and "string" not in types
+    if is_literal and "x-mcp-header" in schema:  # clients drop a tool whose header has several types
+        return
     demands = {
         key: schema.pop(key) for key in _ON_TEXT if key in schema and (is_literal or "string" in types)
     }

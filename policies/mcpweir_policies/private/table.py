@@ -12,10 +12,9 @@ from sqlalchemy import Connection, text
 
 from mcpweir_core.storage.master_key import MasterKey
 from mcpweir_policies.private.lexicon import Lexicon
-from mcpweir_policies.private.values import UninspectableError, Value
+from mcpweir_policies.private.values import MAX_CHARACTERS, UninspectableError, Value
 
 MAX_VALUES = 50_000
-MAX_CHARACTERS = 8 << 20
 _FORMAT = 1
 _RENEWED_AFTER = 0.25  # of its lifetime, so that showing a value again seldom needs a write
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+MAX_CHARACTERS = 8 << 20  # in one message, and in one user's values
+
 
 class Value(NamedTuple):
     label: str
