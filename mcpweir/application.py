@@ -31,9 +31,7 @@ class Application:
         self._store = store = open_state(config)
         self._restore_guard = RestoreGuard(config, store)
         approvals = Approvals(store, lambda caller, target: in_force.policy.could_allow(caller, target))
-        self._authz = AuthorizationService(
-            settings.issuer, settings.name, config.fleet, settings.tokens, settings.clients, store, approvals
-        )
+        self._authz = AuthorizationService(settings, config.fleet, store, approvals)
         self._gateways = Gateways(config, store, self._authz, in_force, approvals, workers)
         self._routes: dict[str, App] = {
             **self._authz.routes,

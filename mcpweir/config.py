@@ -22,12 +22,12 @@ from mcpweir.operations.settings import (
     ShutdownSettings,
 )
 from mcpweir_authz.fleet import Fleet, Server, ServerAccess
-from mcpweir_authz.settings import ClientSettings, TokenSettings
+from mcpweir_authz.settings import IssuerSettings
 from mcpweir_core import egress
 from mcpweir_core.audit.settings import AuditSettings
 from mcpweir_core.errors import OperatorError
-from mcpweir_core.urls import canonical_issuer, canonical_origin, canonical_resource, parse_http_url
-from mcpweir_core.yaml_file import MisplacedError, Section, YamlFile, nearest
+from mcpweir_core.urls import canonical_origin, canonical_resource, parse_http_url
+from mcpweir_core.yaml_file import MisplacedError, YamlFile, nearest
 from mcpweir_gateway.settings import GATEWAY_KEYS, HTTP_KEYS, STDIO_KEYS, ApprovalSettings, UpstreamSettings
 from mcpweir_policies.files import PolicyFiles
 
@@ -78,23 +78,20 @@ class ServerEntry(ServerAccess, UpstreamSettings):
                 "or `resource:` (verifies tokens itself)"
             )
         for keys, fits, where in (
-            (HTTP_KEYS, self.upstream, "`upstream:`"),
+            ((*HTTP_KEYS, "account"), self.upstream, "`upstream:`"),
             (STDIO_KEYS, self.command, "`command:`"),
             (GATEWAY_KEYS, self.is_behind_gateway, "`upstream:` or `command:`"),
         ):
             for key in self.model_fields_set.intersection(keys) if not fits else ():
                 raise MisplacedError((key,), f"applies only to a server with {where}. Remove it")
-        if self.mint_token and "authorization" in map(str.lower, self.headers):
-            raise MisplacedError(
-                ("mint_token",), "would replace the Authorization header. Keep one of the two"
-            )
+        setters = [key for key in ("account", "mint_token") if getattr(self, key)]
+        if len(setters) + ("authorization" in map(str.lower, self.headers)) > 1:
+            raise MisplacedError((setters[0],), "would replace the Authorization header. Keep one of the two")
         return self
 
 
-class Settings(Section):
+class Settings(IssuerSettings):
     version: Literal[1] = 1
-    issuer: Annotated[str, AfterValidator(canonical_issuer)]
-    name: str = "mcpweir"
     listen: Listen | None = None
     trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
     allowed_origins: list[Annotated[str, AfterValidator(canonical_origin)]] = Field(default_factory=list)
@@ -103,8 +100,6 @@ class Settings(Section):
     candidate_policy: str | None = None
     default_server: str | None = None
     servers: dict[Annotated[str, AfterValidator(_server_name)], ServerEntry] = Field(default_factory=dict)
-    tokens: TokenSettings = TokenSettings()
-    clients: ClientSettings = ClientSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     audit_log: AuditSettings = AuditSettings()
     network: NetworkSettings = NetworkSettings()
@@ -141,6 +136,22 @@ class Settings(Section):
         if self.default_server is not None and self.default_server not in self.servers:
             hint = nearest(self.default_server, list(self.servers))
             raise MisplacedError(("default_server",), f"is not one of the servers. {hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _workloads_name_what_exists(self) -> Self:
+        for name, workload in self.workloads.items():
+            scopes = [
+                scope
+                for each in workload.servers
+                if each in self.servers
+                for scope in self.servers[each].scopes
+            ]
+            for key, known in (("servers", list(self.servers)), ("scopes", scopes)):
+                for value in set(getattr(workload, key) or ()).difference(known):
+                    raise MisplacedError(
+                        ("workloads", name, key), f"'{value}' is not known. {nearest(value, known)}"
+                    )
         return self
 
 

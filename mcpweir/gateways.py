@@ -14,6 +14,7 @@ from mcpweir_core.concurrency import in_background
 from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens.access_tokens import Caller
 from mcpweir_core.tokens.resource_guard import ResourceGuard
+from mcpweir_gateway.accounts import AccountGateway, Accounts, AccountUpstream
 from mcpweir_gateway.gateway import Gateway
 from mcpweir_gateway.homes import ServerHome
 from mcpweir_gateway.http_upstream import HttpUpstream, Mint
@@ -33,10 +34,14 @@ _MINTED_TOKENS = 10_000
 _MINTED_REUSE_SECONDS = 30  # each lasts at least a minute
 
 
-def new_upstream(config: Config, name: str, mint: Mint, state_folder: Path) -> Upstream:
+def new_upstream(
+    config: Config, name: str, mint: Mint, state_folder: Path, accounts: Accounts | None
+) -> Upstream:
     entry = config.settings.servers[name]
     if entry.command:
         return StdioUpstream(name, entry, config.path.parent, state_folder, sandbox_of(config, name))
+    if entry.account and accounts:
+        return AccountUpstream(name, entry, mint, accounts)
     return HttpUpstream(name, entry, mint)
 
 
@@ -75,19 +80,24 @@ class Gateways:
             Privacy(store, in_force),
         )
         self._upstreams = [
-            new_upstream(config, name, self._mint, config.state_folder / "servers")
+            new_upstream(config, name, self._mint, config.state_folder / "servers", authz.vault)
             for name in config.behind_gateway
         ]
         self._gateway_routes: list[GatewayRoute] = []
         self.routes: dict[str, App] = {}
         for upstream in self._upstreams:
-            server, gateway = fleet.servers[upstream.name], Gateway(upstream, self._services)
+            server = fleet.servers[upstream.name]
+            gateway = (AccountGateway if isinstance(upstream, AccountUpstream) else Gateway)(
+                upstream, self._services
+            )
             guard = ResourceGuard(
                 authz.access_tokens,
                 server.resource,
                 advertised_scopes=server.default_scopes,
                 allowed_origins=settings.allowed_origins,
                 on_refusal=store.audit.tally,
+                require_dpop=server.access.require_dpop,
+                spend_proof=authz.spend_proof,
             )
             legacy = LegacyEndpoint(gateway, store, self._notes)
             route = GatewayRoute(guard, gateway, legacy, workers, _home_of(config, store, upstream))

@@ -11,7 +11,7 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -30,8 +30,9 @@ from mcpweir.operations.tls import server_context
 from mcpweir.sandboxing import sandbox_of
 from mcpweir.state import open_state
 from mcpweir_core import egress
-from mcpweir_core.asgi import App
+from mcpweir_core.asgi import App, Receive, Scope, Send
 from mcpweir_core.errors import OperatorError
+from mcpweir_core.tokens.resource_guard import RELAYED
 from mcpweir_core.yaml_file import YamlFile
 from mcpweir_gateway.workers import Workers
 from mcpweir_policies.in_force import InForce
@@ -171,7 +172,10 @@ def _start_worker(
     shutdown = config.settings.shutdown
 
     def listen(path: Path) -> contextlib.AbstractAsyncContextManager[None]:
-        return _also_serving(application, shutdown.timeout, uds=str(path))
+        return _also_serving(relayed, shutdown.timeout, uds=str(path))
+
+    def relayed(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return application({**scope, RELAYED: True}, receive, send)
 
     application: Application = Application(
         config,

@@ -9,8 +9,9 @@ from typing import Self, TypeVar
 
 from mcpweir_core.asgi import App, Headers, Message, Receive, Scope, Send
 from mcpweir_core.concurrency import stop
-from mcpweir_core.tokens.access_tokens import AccessTokens, Caller, VerifiedToken
-from mcpweir_core.tokens.bearer import bearer_token
+from mcpweir_core.tokens import dpop
+from mcpweir_core.tokens.access_tokens import AccessTokens, Caller, InvalidTokenError, VerifiedToken
+from mcpweir_core.tokens.bearer import BEARER, DPOP, Presented, check_possession, presented_in
 from mcpweir_core.tokens.feed import FeedTrust
 from mcpweir_core.tokens.resource_guard import ResourceGuard
 from mcpweir_core.urls import canonical_issuer, canonical_resource
@@ -26,16 +27,31 @@ class Verifier:
     It follows the issuer's revocation feed in the background, from first use until `close`.
     """
 
-    def __init__(self, *, issuer: str, resource: str) -> None:
+    def __init__(self, *, issuer: str, resource: str, require_dpop: bool = False) -> None:
         self._trust = FeedTrust(_checked("issuer", canonical_issuer, issuer))
         self._resource = _checked("resource", canonical_resource, resource)
         self._tokens = AccessTokens(self._trust)
+        self._requires_dpop = require_dpop
+        self._spend_proof = dpop.SpentProofs()
         self._follower: asyncio.Task[None] | None = None
 
-    async def verify(self, token: str) -> Caller:
-        """Raises InvalidTokenError (answer 401) or UnavailableError (answer 503)."""
+    async def verify(
+        self, token: str, *, proof: str | None = None, method: str = "POST", url: str | None = None
+    ) -> Caller:
+        """Raises InvalidTokenError (answer 401) or UnavailableError (answer 503).
+
+        A token that is bound to a key needs `proof`, the DPoP header. `url` defaults to the resource.
+        """
         self._follow()
-        return (await self._tokens.verify(token, self._resource)).caller
+        caller = (await self._tokens.verify(token, self._resource)).caller
+        if self._requires_dpop or proof is not None or "cnf" in caller.claims:
+            presented = Presented(BEARER if proof is None else DPOP, token, proof or "")
+            urls = [_checked("request", canonical_resource, url or self._resource).partition("?")[0]]
+            try:
+                await self._spend_proof(check_possession(presented, caller, method, urls))
+            except dpop.InvalidProofError as error:
+                raise InvalidTokenError(str(error)) from None
+        return caller
 
     async def close(self) -> None:
         follower, self._follower = self._follower, None
@@ -65,6 +81,7 @@ def protect(
     optional_scopes: Iterable[str] = (),
     public_paths: Iterable[str] = (),
     allowed_origins: Iterable[str] = (),
+    require_dpop: bool = False,
 ) -> App:
     """Wrap an ASGI application so that every path needs a token for `resource` with all of `scopes`.
 
@@ -78,12 +95,14 @@ def protect(
         advertised_scopes=_several("optional_scopes", optional_scopes),
         required_scopes=_several("scopes", scopes),
         allowed_origins=_several("allowed_origins", allowed_origins),
+        require_dpop=require_dpop,
     )
 
     async def call_app(
         token: VerifiedToken, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        with _known_as(token.caller, bearer_token(headers) or "", scope) as known_scope:
+        presented = presented_in(headers)
+        with _known_as(token.caller, presented.token if presented else "", scope) as known_scope:
             await app(known_scope, receive, send)
 
     async def protected(scope: Scope, receive: Receive, send: Send) -> None:

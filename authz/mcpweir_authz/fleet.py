@@ -4,15 +4,19 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from authlib.oauth2.base import OAuth2Error
 from authlib.oauth2.rfc6749.errors import InvalidScopeError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from mcpweir_authz.vault.settings import AccountSettings
 from mcpweir_core.tokens.resource_guard import SCOPE_NAME
 from mcpweir_core.urls import canonical_resource
 from mcpweir_core.yaml_file import MisplacedError, Section, nearest
+
+if TYPE_CHECKING:
+    from mcpweir_authz.store.users import User
 
 IDENTITY_SCOPES = ("openid", "profile")
 # Clients add these by habit. Asking for them says nothing about access to the server.
@@ -62,6 +66,8 @@ class ServerAccess(Section):
     groups: (
         Annotated[dict[GroupName, list[str] | None], Field(min_length=1), _list_as_mapping(None)] | None
     ) = None
+    require_dpop: bool = False
+    account: AccountSettings | None = None
 
     @model_validator(mode="after")
     def _scopes_are_declared(self) -> Self:
@@ -99,6 +105,12 @@ class Server:
         else:
             return None
         return permitted if ceiling is None else permitted.intersection(ceiling)
+
+    def scopes_for(self, user: "User", ceiling: Collection[str] | None = None) -> set[str] | None:
+        """The operator did not add a provider's users one by one, so a server must name their group."""
+        if user.is_federated and self.access.groups is None:
+            return None
+        return self.permitted_scopes(user.groups, ceiling)
 
     def narrow(self, requested: str | None, permitted: Collection[str], default: Sequence[str]) -> list[str]:
         """What was asked for and is permitted, or the default if no scope of this server was asked for."""

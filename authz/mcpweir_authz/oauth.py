@@ -1,6 +1,6 @@
 """The adapter between authlib's synchronous server and our handlers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -14,9 +14,13 @@ from mcpweir_authz.clients.client import Client
 from mcpweir_authz.fleet import Fleet, Server
 from mcpweir_authz.forms import Form
 from mcpweir_authz.minting import Minter
+from mcpweir_authz.providers.identity_provider import IdentityProvider
+from mcpweir_authz.providers.workloads import Workload
 from mcpweir_authz.settings import TokenSettings
 from mcpweir_authz.store.users import User
 from mcpweir_core.storage.store import Store
+from mcpweir_core.tokens.access_tokens import AccessTokens
+from mcpweir_core.tokens.dpop import Proof
 
 
 @cache
@@ -33,6 +37,7 @@ class Request(OAuth2Request[Client, User]):
     sequence: int
     connection: Connection
     auth_time: float
+    proof: Proof | None = None
 
     def __init__(self, method: str, issuer: str, form: Form) -> None:
         vars(self).update(_blank_request(method, issuer))
@@ -57,15 +62,25 @@ class OAuthServer(AuthorizationServer[Client, User, None]):
     """Clients are found and authenticated beforehand, and each grant stores what it issues."""
 
     def __init__(
-        self, issuer: str, fleet: Fleet, settings: TokenSettings, store: Store, minter: Minter
+        self,
+        access_tokens: AccessTokens,
+        fleet: Fleet,
+        settings: TokenSettings,
+        store: Store,
+        minter: Minter,
+        providers: Iterable[IdentityProvider],
+        workloads: Mapping[str, list[Workload]],
     ) -> None:
         super().__init__()
-        self.issuer = issuer
+        self.issuer = access_tokens.trust.issuer
+        self.access_tokens = access_tokens
+        self.providers = {provider.settings.issuer: provider for provider in providers}
+        self.workloads = workloads
         self.fleet = fleet
         self.settings = settings
         self.store = store
         self.minter = minter
-        self.register_extension(_Issuer(issuer))
+        self.register_extension(_Issuer(self.issuer))
 
     def query_client(self, client_id: str) -> None:
         return None

@@ -1,4 +1,4 @@
-"""Password hashes, and throttled sign-in."""
+"""Password hashes, and their throttled check."""
 
 import asyncio
 import secrets
@@ -10,7 +10,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import Connection
 
-from mcpweir_authz.store import head, sessions, users
+from mcpweir_authz.store import users
 from mcpweir_core.durations import MINUTE
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.storage import counters
@@ -40,8 +40,8 @@ def lift_throttle(connection: Connection, store: Store, name: str) -> None:
     counters.reset_all(connection, _name_key(store, name))
 
 
-async def sign_in(store: Store, name: str, password: str, address: str, old_cookie: str) -> str | None:
-    """Return a new session cookie, or None. Raises LimitReachedError after too many failures."""
+async def check(store: Store, name: str, password: str, address: str) -> tuple[users.User, str] | None:
+    """The user and their hash, if the password is right. Raises LimitReachedError after too many failures."""
     name_key = _name_key(store, name)
     pair_key, address_key = f"{name_key}:{address}", f"sign-in-from:{address}"
 
@@ -52,16 +52,10 @@ async def sign_in(store: Store, name: str, password: str, address: str, old_cook
         counters.take(connection, pair_key, PER_NAME_AND_ADDRESS)
         return users.credentials(connection, name)
 
-    def start_session(connection: Connection, checked: tuple[users.User, str]) -> str | None:
-        head.hold(connection)
-        if users.credentials(connection, name) != checked:  # reset or removed during the check
-            return None
+    def forgive(connection: Connection) -> None:
         counters.give_back(connection, address_key)
         counters.give_back(connection, name_key)
         counters.reset(connection, pair_key)
-        sessions.end(connection, old_cookie)
-        store.audit.record("sign_in", user=checked[0].id, name=checked[0].name, address=address)
-        return sessions.start(connection, checked[0])
 
     found = await store.database.write(count_attempt)
     loop = asyncio.get_running_loop()
@@ -70,7 +64,8 @@ async def sign_in(store: Store, name: str, password: str, address: str, old_cook
         # An unknown name stays out of the log: it is often a password typed in the wrong field.
         store.audit.tally("sign_in.failed", address, found[0].name if found else "")
         return None
-    return await store.database.write(start_session, found)
+    await store.database.write(forgive)
+    return found
 
 
 def _verify(password_hash: str | None, password: str) -> bool:

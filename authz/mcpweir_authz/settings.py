@@ -5,15 +5,22 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from mcpweir_authz.clients.profile import Profile, document_url, profile_from_document
+from mcpweir_authz.clients.profile import (
+    ASSERTION_GRANT,
+    DEVICE_GRANT,
+    Profile,
+    document_url,
+    profile_from_document,
+)
 from mcpweir_authz.clients.redirect_uris import (
     KNOWN_PRIVATE_URIS,
     check_private_uri,
     is_acceptable,
     is_on_device,
 )
+from mcpweir_authz.providers.settings import Name, SignInSettings, WorkloadSettings
 from mcpweir_core.durations import DAY, HOUR, MINUTE, Seconds
-from mcpweir_core.urls import parse_http_url
+from mcpweir_core.urls import canonical_issuer, parse_http_url
 from mcpweir_core.yaml_file import MisplacedError, Section
 
 MAX_ACCESS_LIFETIME = HOUR
@@ -53,6 +60,7 @@ class TokenSettings(Section):
 class ClientSettings(Section):
     documents: bool = True
     registration: bool = True
+    device_flow: bool | None = None
     allow_domains: Annotated[list[Domain], Field(min_length=1)] | None = None
     deny_domains: list[Domain] = Field(default_factory=list)
     pinned_documents: list[dict[str, Any]] = Field(default_factory=list)
@@ -80,7 +88,19 @@ class ClientSettings(Section):
             if is_acceptable(uri, self.private_uris)
             and (is_on_device(uri) or self.admits_host(parse_http_url(uri).host))
         )
-        return registered.model_copy(update={"redirect_uris": uris}) if uris else None
+        profile = self.with_allowed_grants(registered.model_copy(update={"redirect_uris": uris}))
+        return (
+            profile if uris or not {DEVICE_GRANT, ASSERTION_GRANT}.isdisjoint(profile.grant_types) else None
+        )
+
+    def with_allowed_grants(self, profile: Profile) -> Profile:
+        """The device flow hands tokens to a party in no domain, so a list of domains turns it off."""
+        has_lists = self.allow_domains is not None or bool(self.deny_domains)
+        if not has_lists if self.device_flow is None else self.device_flow:
+            return profile
+        return profile.model_copy(
+            update={"grant_types": tuple(name for name in profile.grant_types if name != DEVICE_GRANT)}
+        )
 
     @model_validator(mode="after")
     def _pins_are_documents(self) -> Self:
@@ -92,3 +112,12 @@ class ClientSettings(Section):
             except ValueError as error:
                 raise MisplacedError(("pinned_documents", index), str(error)) from None
         return self
+
+
+class IssuerSettings(Section):
+    issuer: Annotated[str, AfterValidator(canonical_issuer)]
+    name: str = "mcpweir"
+    tokens: TokenSettings = TokenSettings()
+    clients: ClientSettings = ClientSettings()
+    sign_in: SignInSettings = SignInSettings()
+    workloads: dict[Name, WorkloadSettings] = Field(default_factory=dict)

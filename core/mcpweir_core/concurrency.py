@@ -27,6 +27,11 @@ class SharedCalls(Generic[T]):
             )  # all callers may have left
         return await asyncio.shield(task)
 
+    async def finish(self, seconds: float) -> None:
+        if self._running:
+            await asyncio.wait(self._running.values(), timeout=seconds)
+        await self.cancel()
+
     async def cancel(self) -> None:
         for task in list(self._running.values()):
             await stop(task)

@@ -13,7 +13,7 @@ class Client(NamedTuple):
     @property
     def identity(self) -> str:
         """What states, tasks and sessions are bound to. It outlasts a refresh of the token."""
-        return f"{self.caller.id} {self.caller.client_id}"
+        return " ".join((self.caller.id, self.caller.client_id, *self.caller.actors))
 
     def tag_for(self, request_id: object) -> str:
         """The rounds of an older client's call share its id."""

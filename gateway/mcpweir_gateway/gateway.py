@@ -10,7 +10,7 @@ from mcpweir_gateway.checkpoint import Checkpoint
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.outbound import Outbound
 from mcpweir_gateway.passage import Passage
-from mcpweir_gateway.refusals import RefusedCallError
+from mcpweir_gateway.refusals import RefusedCallError, as_reply
 from mcpweir_gateway.services import Services
 from mcpweir_gateway.shields.shielding import Shielding
 from mcpweir_gateway.upstream import Upstream
@@ -65,9 +65,7 @@ class Gateway:
                 return await self._privacy.reply(self.upstream.name, client, passage, reply)
             return reply
         except RefusedCallError as refusal:
-            if request.method != "tools/call":
-                raise
-            return reply_with(request, {"content": [{"type": "text", "text": str(refusal)}], "isError": True})
+            return as_reply(request, refusal)
         except ServerError as failure:
             raise self._explained(failure) from None
 

@@ -30,6 +30,7 @@ class HttpUpstream(Upstream):
     def __init__(self, name: str, settings: UpstreamSettings, mint: Mint) -> None:
         super().__init__(name, settings, _MAX_LINKS)
         self._mint = mint
+        self._is_told_who_calls = settings.mint_token
         self._probes: SharedCalls[bool] = SharedCalls()
         self.note_failure()
 
@@ -66,7 +67,7 @@ class HttpUpstream(Upstream):
                 # Unless it is known to be modern, the refusal may be a passing one.
                 self._may_speak_legacy = not await self._probe(caller)
         # A server that is told who calls may list different tools to each.
-        key = Key(caller.id, caller.client_id) if self._settings.mint_token else _SHARED
+        key = Key(caller.id, caller.client_id) if self._is_told_who_calls else _SHARED
         return self._links.find(key, caller) or await self._links.get(key, caller, self._connect_statelessly)
 
     def end_session(self, client: Client) -> None:
@@ -91,7 +92,7 @@ class HttpUpstream(Upstream):
     async def _probe(self, caller: Caller) -> bool:
         if self._speaks_modern is None:
             connection = StatelessHttp(self._endpoint, self._credential(Link(caller)))
-            prober = caller.id if self._settings.mint_token else ""
+            prober = caller.id if self._is_told_who_calls else ""
             self._speaks_modern = await self._probes.run(prober, lambda: handshake.speaks_modern(connection))
         return self._speaks_modern
 

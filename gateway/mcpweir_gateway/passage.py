@@ -62,4 +62,6 @@ def described(client: Client, target: Target) -> Json:
         "kind": target.kind,
         "target": label if len(label) <= 200 and label.isprintable() else visible(label, 200),
     }
+    if caller.actors:
+        fields["actors"] = caller.actors
     return fields | {"trace": client.trace_id} if client.trace_id else fields

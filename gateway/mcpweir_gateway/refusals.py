@@ -1,7 +1,8 @@
 """The ways in which the gateway says no."""
 
+from mcpweir_core.client.connection import Reply, reply_with
 from mcpweir_core.text import visible
-from mcpweir_core.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError
+from mcpweir_core.wire.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError, RpcRequest
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.engine import INVALID_ARGUMENTS
 
@@ -19,6 +20,12 @@ class MissingScopeError(RpcError):
     def __init__(self, decision: Decision) -> None:
         super().__init__(INVALID_PARAMS, decision.reason, status=403)
         self.scopes = decision.missing_scopes
+
+
+def as_reply(request: RpcRequest, refusal: RefusedCallError) -> Reply:
+    if request.method != "tools/call":
+        raise refusal
+    return reply_with(request, {"content": [{"type": "text", "text": str(refusal)}], "isError": True})
 
 
 def refused(decision: Decision) -> RpcError:

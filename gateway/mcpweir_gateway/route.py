@@ -76,7 +76,7 @@ class GatewayRoute:
             await answer.finish(_failure(unavailable(), message, is_legacy))
         except RpcError as error:
             if isinstance(error, MissingScopeError) and not answer.is_stream:
-                await answer.respond(self._guard.step_up([*token.caller.scopes, *error.scopes]))
+                await answer.respond(self._guard.step_up(token.caller, [*token.caller.scopes, *error.scopes]))
             else:
                 await answer.finish(_failure(error, message, is_legacy))
         except asgi.DisconnectedError:

@@ -37,7 +37,8 @@ class Home:
         passed = {
             name.decode(): value.decode("latin-1")
             for name, value in headers.items()
-            if name.startswith(b"mcp-") or name in (b"authorization", b"content-type", *trace_context.HEADERS)
+            if name.startswith(b"mcp-")
+            or name in (b"authorization", b"dpop", b"content-type", *trace_context.HEADERS)
         }
         async with await self._request(scope, passed, body) as response:
             kept = [

@@ -37,21 +37,45 @@ def add(
     public: Annotated[
         bool, typer.Option("--public", help="It signs people in, and holds no secret.")
     ] = False,
+    device_flow: Annotated[
+        bool, typer.Option("--device-flow", help="It signs people in by a code that they type.")
+    ] = False,
+    identity_assertions: Annotated[
+        bool, typer.Option("--identity-assertions", help="It acts for people on their provider's word.")
+    ] = False,
+    require_dpop: Annotated[
+        bool, typer.Option("--require-dpop", help="It gets only tokens that are bound to a key.")
+    ] = False,
     output: OutputFormat = Format.TEXT,
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
-    """Add a client. With --redirect-uri it signs people in; without, it is a machine."""
+    """Add a client. Without --redirect-uri, --device-flow or --identity-assertions, it is a machine."""
     from mcpweir_authz.clients.client import Client, new_client_secret
-    from mcpweir_authz.clients.profile import INTERACTIVE_GRANTS, SECRET_METHODS, Profile
+    from mcpweir_authz.clients.profile import (
+        ASSERTION_GRANT,
+        DEVICE_GRANT,
+        INTERACTIVE_GRANTS,
+        SECRET_METHODS,
+        Profile,
+    )
     from mcpweir_authz.store import clients
 
-    if public and (jwks or not redirect_uri):
-        raise OperatorError("--public needs --redirect-uri, and cannot be combined with --jwks.")
+    if public and (jwks or identity_assertions or not (redirect_uri or device_flow)):
+        raise OperatorError(
+            "--public needs --redirect-uri or --device-flow, "
+            "and cannot be combined with --jwks or --identity-assertions."
+        )
+    grant_types = [
+        *(INTERACTIVE_GRANTS if redirect_uri else ()),
+        *((DEVICE_GRANT, "refresh_token") if device_flow else ()),
+        *((ASSERTION_GRANT,) if identity_assertions else ()),
+    ]
     secret, secret_hash = (None, None) if public or jwks else new_client_secret()
     with options.opened(config, "client.added", name, create=True) as (loaded, store):
         profile = Profile(
             name=name,
-            grant_types=INTERACTIVE_GRANTS if redirect_uri else ("client_credentials",),
+            grant_types=options.edited((), grant_types, None) or ("client_credentials",),
+            requires_dpop=require_dpop,
             auth_methods=SECRET_METHODS if secret else ("private_key_jwt" if jwks else "none",),
             redirect_uris=options.edited((), redirect_uri, None),
             jwks=_read_jwks(jwks) if jwks else None,
@@ -182,14 +206,12 @@ def _check(config: "Config", profile: "Profile", new_scopes: Values, new_uris: V
                 f"{uri!r} must be https, loopback, or listed in clients.private_redirect_uris."
             )
     is_machine = "client_credentials" in profile.grant_types
-    if is_machine == bool(profile.redirect_uris):
+    if ("authorization_code" in profile.grant_types) != bool(profile.redirect_uris):
         raise OperatorError(
-            "A client that signs people in needs a redirect URI, and a machine cannot have one."
+            "A client that was added with a redirect URI must keep one, and a machine cannot have one."
         )
     if profile.groups and not is_machine:
-        raise OperatorError(
-            "--group is for machines. A client with --redirect-uri acts with its user's groups."
-        )
+        raise OperatorError("--group is for machines. Any other client acts with its user's groups.")
     for name, server in config.fleet.servers.items():
         if (
             is_machine
@@ -201,7 +223,7 @@ def _check(config: "Config", profile: "Profile", new_scopes: Values, new_uris: V
 
 
 def _read_jwks(path: Path) -> dict[str, Any]:
-    from mcpweir_authz.clients.public_keys import parse_jwks
+    from mcpweir_core.tokens.public_keys import parse_jwks
 
     try:
         jwks: dict[str, Any] = json.loads(path.read_bytes())

@@ -16,6 +16,9 @@ def pin(
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing, and exit 1 if anything differs.")
     ] = False,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose connected accounts to list with.")
+    ] = None,
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """Show how the servers' definitions have changed, and record them in mcpweir.lock."""
@@ -32,7 +35,9 @@ def pin(
     path = loaded.policy_files.lock
     lock = Lock.load(path)
     pinned, failures, has_changed = dict(lock.servers), [], False
-    for name, outcome in asyncio.run(pinning.read_servers(loaded, names or loaded.behind_gateway)).items():
+    for name, outcome in asyncio.run(
+        pinning.read_servers(loaded, names or loaded.behind_gateway, user)
+    ).items():
         if isinstance(outcome, str):
             failures.append(outcome)
             continue

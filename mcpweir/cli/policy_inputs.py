@@ -93,7 +93,8 @@ def caller_from(
 
         with options.opened(config) as (_, store), store.database.connection() as connection:
             if user:
-                described |= users.named(connection, user)._asdict()
+                stored = users.named(connection, user)
+                described |= {"id": stored.id, "name": stored.name, "groups": stored.groups}
             else:
                 described["groups"] = list(clients.named(connection, str(client)).profile.groups)
     return User.model_validate({key: value for key, value in described.items() if value}).caller

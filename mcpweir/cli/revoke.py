@@ -1,6 +1,5 @@
 """`mcpweir revoke` and `mcpweir grant`."""
 
-import contextlib
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,7 +11,6 @@ from mcpweir_core.errors import OperatorError
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from mcpweir.config import Config
     from mcpweir_core.tokens.trust import Target
 
 grant_app = options.group("See who has let which client use which server.")
@@ -21,14 +19,19 @@ Names = list[str] | None
 
 
 def revoke(
-    user: Annotated[Names, typer.Option(metavar="NAME", help="A user's tokens and browser sessions.")] = None,
+    user: Annotated[
+        Names, typer.Option(metavar="NAME", help="A user's tokens, sessions and accounts.")
+    ] = None,
     client: Annotated[Names, typer.Option(metavar="ID", help="A client's tokens, for all its users.")] = None,
-    server: Annotated[Names, typer.Option(metavar="NAME", help="All tokens for a server.")] = None,
+    server: Annotated[
+        Names, typer.Option(metavar="NAME", help="All tokens and accounts for a server.")
+    ] = None,
     grant: Annotated[Names, typer.Option(metavar="ID", help="One authorization; see `grant list`.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every token and browser session.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Every token, session and account.")] = False,
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """End what was issued so far. People can sign in again, and machines can ask again."""
+    from mcpweir_authz.revoking import identifier_of
     from mcpweir_authz.store import head, revocations
 
     given: dict[Target, Names] = {"user": user, "client": client, "server": server, "grant": grant}
@@ -43,32 +46,10 @@ def revoke(
         store.database.transaction() as connection,
     ):
         head.advance(connection)
-        identifiers = [_identifier(connection, loaded, target, name) for name in names]
+        fleet, workloads = loaded.fleet, loaded.settings.workloads
+        identifiers = [identifier_of(connection, fleet, workloads, target, name) for name in names]
         ended = sum(revocations.revoke(connection, target, identifier) for identifier in identifiers)
     typer.echo(f"Revoked {what}: all access tokens so far, and {ended} grant{'' if ended == 1 else 's'}.")
-
-
-def _identifier(connection: "Connection", config: "Config", target: "Target", name: str) -> str:
-    """A name that matches nothing is an error, or a typo would look like a revocation."""
-    from mcpweir_authz.store import clients, grants, users
-    from mcpweir_core.urls import canonical_resource
-
-    if target == "user":
-        return (users.find(connection, name) or users.named(connection, name)).id
-    if target == "server":
-        with contextlib.suppress(ValueError):  # a server that has left the config is named by its URL
-            if grants.exists(connection, resource=canonical_resource(name)):
-                return canonical_resource(name)
-        return options.server_named(config, name).canonical
-    if target == "client" and not grants.exists(connection, client_id=name):
-        if name.startswith("https://"):
-            raise OperatorError(
-                f"No grant is held by {name!r}. `mcpweir grant list` shows the clients in use."
-            )
-        return clients.named(connection, name).id
-    if target == "grant" and not grants.exists(connection, id=name):
-        raise OperatorError(f"There is no grant {name!r}. `mcpweir grant list` shows them.")
-    return name
 
 
 @grant_app.command("list")

@@ -57,28 +57,38 @@ def edit(
     password: Annotated[bool, typer.Option("--password", help="Ask for a new password.")] = False,
     password_stdin: PasswordStdin = False,
     unlock: Annotated[bool, typer.Option("--unlock", help="Forget failed sign-ins.")] = False,
+    reset_second_factor: Annotated[
+        bool, typer.Option("--reset-second-factor", help="For a lost phone.")
+    ] = False,
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
-    """Change a user. A new password or a lost group revokes their tokens."""
-    from mcpweir_authz import passwords
-    from mcpweir_authz.store import head, users
+    """Change a local user. A new password, a lost group or a reset second factor revokes their tokens."""
+    from mcpweir_authz import passwords, second_factor
+    from mcpweir_authz.store import head, revocations, users
 
-    if not (group or remove_group or password or password_stdin or unlock):
-        raise OperatorError("Say what to change: --group, --remove-group, --password or --unlock.")
+    if not (group or remove_group or password or password_stdin or unlock or reset_second_factor):
+        raise OperatorError(
+            "Say what to change: --group, --remove-group, --password, --unlock or --reset-second-factor."
+        )
     with options.opened(config, "user.changed", name) as (_, store):
         password_hash = _new_password_hash(password_stdin) if password or password_stdin else None
         with store.database.transaction() as connection:
             head.advance(connection)  # two edits at once take turns
             user = users.named(connection, name)
+            if user.is_federated:
+                raise OperatorError(f"{user.name} comes from an identity provider. Change them there.")
             groups = options.edited(user.groups, options.checked_groups(group), remove_group)
             lost_group = users.set_groups(connection, user, set(groups))
             if password_hash:
                 users.set_password(connection, user, password_hash)
             if password_hash or unlock:
                 passwords.lift_throttle(connection, store, name)
-    typer.echo(
-        f"Changed user {user.name}{' and revoked their tokens' if lost_group or password_hash else ''}."
-    )
+                second_factor.lift_throttle(connection, user)
+            if reset_second_factor:
+                revocations.revoke(connection, "user", user.id)
+                second_factor.remove(connection, user)
+    is_revoked = lost_group or password_hash or reset_second_factor
+    typer.echo(f"Changed user {user.name}{' and revoked their tokens' if is_revoked else ''}.")
 
 
 @app.command()
@@ -93,6 +103,8 @@ def remove(name: str, config: ConfigPath = DEFAULT_CONFIG) -> None:
         user = users.named(connection, name)
         users.remove(connection, user)
     typer.echo(f"Removed user {user.name} and revoked their tokens.")
+    if user.is_federated:
+        typer.echo("warning: they can sign in again until their identity provider stops them.", err=True)
 
 
 def _new_password_hash(from_stdin: bool) -> str:

@@ -20,7 +20,7 @@ from mcpweir_authz.database_trust import DatabaseTrust
 from mcpweir_authz.endpoints.handler import endpoint
 from mcpweir_core.asgi import NO_STORE, App, Headers, Message, Receive, Response, Scope, Send, error_response
 from mcpweir_core.audit.writer import AuditLog
-from mcpweir_core.tokens.bearer import bearer_token
+from mcpweir_core.tokens.bearer import presented_in
 from mcpweir_core.tokens.feed import FEED_PATH
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
@@ -82,7 +82,7 @@ class Metrics:
             self._sign_ins(outcome)
         for credential in _REFUSED.values():
             self._refusals(credential)
-        audit.observer = self._count
+        audit.observers.append(self._count)
 
     def timed(self, route: str, app: App) -> App:
         route = "/.well-known" if route.startswith("/.well-known/") else route.rstrip("/")
@@ -152,7 +152,7 @@ class Metrics:
 
     async def _scrape(self, _scope: Scope, headers: Headers, _receive: Receive) -> Response:
         if self._token and not hmac.compare_digest(
-            (bearer_token(headers) or "").encode(), self._token.encode()
+            (presented.token if (presented := presented_in(headers)) else "").encode(), self._token.encode()
         ):
             return _UNAUTHORIZED
         content_type = (b"content-type", prometheus.CONTENT_TYPE_PLAIN_0_0_4.encode())

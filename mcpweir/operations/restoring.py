@@ -39,7 +39,7 @@ def restore(config: Config, stream: IO[bytes], *, overwrite: bool, by: str) -> R
         rows = snapshot.load(connection)
         follow_keys(connection, master_key)
         head.advance(connection, past=reached)
-        revocations.revoke(connection, "issuer", "")
+        revocations.end_all_restored(connection)
         # The backup may hold keys that were revoked since. New ones also end tokens whatever the clock says.
         signing_keys.revoke(connection, master_key, None)
     taken_at = f"{datetime.fromtimestamp(snapshot.time, UTC):%Y-%m-%dT%H:%M:%S.%f}Z"

@@ -67,6 +67,7 @@ class Approvals:
         approval_id, now = new_id(), time.time()
         summary = {
             "caller": [caller.id, caller.kind, caller.name, caller.groups, caller.client_id, caller.scopes],
+            "actors": caller.actors,
             "target": target,
             "rules": decision.rules,
             "reason": decision.reason,
@@ -101,9 +102,11 @@ class Approvals:
         record(self.store, "approval.requested", approval_id, caller, target, caller, "call")
         return self._approval(row)
 
-    def live(self, connection: Connection, /, *, lock: bool = False, **wanted: str) -> list[Approval]:
+    def live(
+        self, connection: Connection, /, *, lock: bool = False, limit: int | None = None, **wanted: str
+    ) -> list[Approval]:
         query = select(*_LIGHT_COLUMNS).filter_by(**wanted).where(approvals.c.expires_at > time.time())
-        query = query.order_by(approvals.c.created_at)
+        query = query.order_by(approvals.c.created_at).limit(limit)
         return [self._approval(row) for row in connection.execute(query.with_for_update() if lock else query)]
 
     def find(self, connection: Connection, approval_id: str, *, lock: bool = False) -> Approval | None:
@@ -163,7 +166,15 @@ class Approvals:
             row.id,
             row.status,
             row.needs,
-            Caller(user_id, kind, name, tuple(groups), client_id, tuple(scopes)),
+            Caller(
+                user_id,
+                kind,
+                name,
+                tuple(groups),
+                client_id,
+                tuple(scopes),
+                actors=tuple(summary.get("actors", ())),
+            ),
             Target(server, target_kind, target_name, Hints(*hints)),
             summary["rules"],
             summary["reason"],
@@ -200,7 +211,12 @@ def record(
 
 
 def _unmet(needs: list[list[str]], person: Caller) -> list[list[str]]:
-    names = {person.id, f"user:{person.name}", *(f"group:{group}" for group in person.groups)}
+    # A provider's user may have chosen their own name, which has a slash. Only their id says who they are.
+    names = {
+        person.id,
+        *([] if "/" in person.name else [f"user:{person.name}"]),
+        *(f"group:{group}" for group in person.groups),
+    }
     return [need for need in needs if names.isdisjoint(_as_stored(approver) for approver in need)]
 
 

@@ -30,25 +30,22 @@ class User(Section):
     groups: list[str] = Field(default_factory=list)
     client: str | None = None
     scopes: list[str] = Field(default_factory=list)
+    actors: list[str] = Field(default_factory=list)
 
     @property
     def caller(self) -> Caller:
+        name, identity, client = self.name, f"user:{self.name}", ""
         if self.kind == "machine":
-            name, client = (
-                MACHINE_PREFIX + self.name.removeprefix(MACHINE_PREFIX),
-                self.name.removeprefix(MACHINE_PREFIX),
-            )
-            return Caller(
-                self.id or name,
-                "machine",
-                name,
-                tuple(self.groups),
-                self.client or client,
-                tuple(self.scopes),
-            )
-        identity = self.id or f"user:{self.name}"
+            client = name.removeprefix(MACHINE_PREFIX)
+            name = identity = MACHINE_PREFIX + client
         return Caller(
-            identity, "person", self.name, tuple(self.groups), self.client or "", tuple(self.scopes)
+            self.id or identity,
+            self.kind,
+            name,
+            tuple(self.groups),
+            self.client or client,
+            tuple(self.scopes),
+            actors=tuple(self.actors),
         )
 
 

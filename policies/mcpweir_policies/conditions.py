@@ -84,6 +84,7 @@ _OF_A_CALL = Vocabulary(
         "user": _OBJECT,
         "client": _OBJECT,
         "scopes": cel.Type.List(_TEXT),
+        "actors": cel.Type.List(_TEXT),
         "server": _TEXT,
         "tool": _TEXT,
         "hints": cel.Type.Map(_TEXT, cel.Type.BOOL),

@@ -81,6 +81,7 @@ def _variables(caller: Caller, target: Target, name: str) -> Json:
         "user": {"id": caller.id, "kind": caller.kind, "name": caller.name, "groups": list(caller.groups)},
         "client": {"id": caller.client_id},
         "scopes": list(caller.scopes),
+        "actors": list(caller.actors),
         "server": target.server,
         "tool": name,
         "hints": target.hints._asdict(),

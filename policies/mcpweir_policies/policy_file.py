@@ -18,7 +18,10 @@ from mcpweir_policies.requirements import AuditSection
 from mcpweir_policies.selectors import ANY_CASE, Entry, Paths, Selector, matching
 from mcpweir_policies.shields.section import Shields
 
-_APPROVER = matching(r"(group|user):\S(.*\S)?", "must be group:NAME or user:NAME")
+_APPROVER = matching(
+    r"(group:|user:(?!.*/))\S(.*\S)?",
+    "must be group:NAME or user:NAME. A user of an identity provider is named by their id or a group",
+)
 _SCOPE = matching(SCOPE_NAME.pattern, "a scope is one word of printable ASCII")
 _DOMAIN = matching(r"(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*", "must be example.com or *.example.com")
 

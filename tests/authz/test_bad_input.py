@@ -85,7 +85,9 @@ def test_body_without_a_declared_length_is_limited_too(weir):
 def test_credentials_in_the_query_do_not_count(weir):
     machine = weir.add_client("--server=wiki") | {"grant_type": "client_credentials"}
     assert weir.http.get("/token", params=machine).status_code == 405
-    assert weir.http.post("/token", params=machine, headers=FORM).status_code == 401
+    assert (
+        weir.http.post("/token", params=machine, data={"grant_type": "client_credentials"}).status_code == 401
+    )
 
 
 @settings(max_examples=60)

@@ -20,6 +20,7 @@ class ClientKey:
         self.algorithm = algorithm
         self.kid = secrets.token_hex(4)
         self.private = _GENERATORS[algorithm]()
+        self.signing = jwt.Key.load(self.private, algorithm)
         public = jwt.get_algorithm_by_name(algorithm).to_jwk(self.private.public_key(), as_dict=True)
         self.jwk = {**public, "kid": self.kid}
         self.jwks = {"keys": [self.jwk]}
@@ -28,7 +29,7 @@ class ClientKey:
         defaults = {"iss": client_id, "sub": client_id, "aud": audience}
         defaults |= {"exp": int(time.time()) + 60, "jti": secrets.token_hex(8)}
         assertion = jwt.encode(
-            present(defaults | claims), self.private, self.algorithm, headers or {"kid": self.kid}
+            present(defaults | claims), self.signing, self.algorithm, headers or {"kid": self.kid}
         )
         return {
             "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",

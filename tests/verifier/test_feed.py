@@ -126,7 +126,7 @@ def test_no_request_causes_a_network_call_not_even_an_unknown_kid(relayed, prote
     relay.alter = lambda _: "down"
     for number in range(30):
         claims = claims_of(token) | ({"seq": 2**60} if number == 0 else {})
-        forged = jwt.encode(claims, ClientKey().private, "ES256", {"typ": "at+jwt", "kid": str(number)})
+        forged = jwt.encode(claims, ClientKey().signing, "ES256", {"typ": "at+jwt", "kid": str(number)})
         assert [server.status(each) for each in (forged, token)] == [401, 200]
     assert [path for path in relay.paths if path != "/revocations"] == ["/jwks.json"]
 
@@ -142,7 +142,9 @@ def test_stale_or_forged_answers_count_as_silence(relayed, protected, monkeypatc
     relay.alter = lambda answer: (
         recorded
         if attack == "replay"
-        else jwt.encode(claims_of(answer), key, "ES256", jwt.get_unverified_header(answer))
+        else jwt.encode(
+            claims_of(answer), jwt.Key.load(key, "ES256"), "ES256", jwt.get_unverified_header(answer)
+        )
     )
     eventually(lambda: server.status(token) == 503)
     relay.alter = lambda answer: answer

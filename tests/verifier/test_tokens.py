@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 from mcpweir import InvalidTokenError, Verifier, current_caller, protect
 from mcpweir_authz.store import signing_keys
 from mcpweir_core.encoding import b64url
+from mcpweir_core.tokens.public_keys import ALGORITHMS
 from tests.support.assertions import ClientKey
 from tests.support.deployment import BILLING, WIKI, claims_of
 
@@ -48,6 +49,7 @@ def test_challenges_and_metadata(weir, protected):
     assert server.get("/.well-known/oauth-protected-resource/mcp").json() == {
         "resource": BILLING,
         "authorization_servers": [weir.issuer],
+        "dpop_signing_alg_values_supported": ALGORITHMS,
         "bearer_methods_supported": ["header"],
         "scopes_supported": ["billing:write"],
     }
@@ -89,7 +91,9 @@ def test_forged_and_misdirected_tokens_are_refused(weir, protected, host):
     host.publish(key_url, stranger.jwks)
 
     def signed(key, changes=None, **header_changes):
-        return jwt.encode(claims | (changes or {}), key, "ES256", header | header_changes)
+        return jwt.encode(
+            claims | (changes or {}), jwt.Key.load(key, "ES256"), "ES256", header | header_changes
+        )
 
     def unsigned(algorithm):
         return ".".join(b64url(json.dumps(part).encode()) for part in (header | {"alg": algorithm}, claims))

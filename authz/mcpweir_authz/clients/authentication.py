@@ -14,6 +14,7 @@ from mcpweir_core.durations import MINUTE
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.counters import Limit
 from mcpweir_core.storage.store import Store
+from mcpweir_core.tokens.public_keys import Unverified
 
 FAILURES_PER_ADDRESS = Limit(300, MINUTE)
 
@@ -22,7 +23,7 @@ class _Credentials(NamedTuple):
     method: str
     client_id: str
     secret: str | None = None
-    assertion: assertions.Assertion | None = None
+    assertion: Unverified | None = None
 
 
 class ClientAuthenticator:
@@ -43,7 +44,7 @@ class ClientAuthenticator:
             if secret is not None and not client.check_client_secret(secret):
                 raise invalid_client("The client secret is wrong.")
             if assertion is not None:
-                keys = await self._directory.keys_of(client, assertion.kid, address)
+                keys = await self._directory.keys_of(client, assertion.header.get("kid"), address)
                 if client.origin != "operator" and not await self._holds_grant(client_id):
                     self._failures.take(address)  # it can get nothing, yet each assertion costs a write
                 await assertions.verify_and_spend(assertion, keys, self._audiences, self._database)
@@ -75,7 +76,7 @@ def _credentials(request: Request, authorization: bytes | None) -> _Credentials:
         if form.get("client_assertion_type") != assertions.ASSERTION_TYPE:
             raise invalid_client(f"The 'client_assertion_type' must be {assertions.ASSERTION_TYPE}.")
         assertion = assertions.read(form["client_assertion"])
-        found = _Credentials("private_key_jwt", assertion.client_id, assertion=assertion)
+        found = _Credentials("private_key_jwt", assertion.claims["sub"], assertion=assertion)
     elif basic_secret:
         found = _Credentials("client_secret_basic", basic_id or "", basic_secret)
     else:

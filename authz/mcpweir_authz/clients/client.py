@@ -9,8 +9,8 @@ from authlib.oauth2.rfc6749 import ClientMixin
 
 from mcpweir_authz.clients import redirect_uris
 from mcpweir_authz.clients.profile import SECRET_METHODS, Profile
-from mcpweir_authz.clients.public_keys import PublicKey, parse_jwks
 from mcpweir_core.encoding import digest, new_secret
+from mcpweir_core.tokens.public_keys import PublicKey, parse_jwks
 
 
 def new_client_secret() -> tuple[str, str]:

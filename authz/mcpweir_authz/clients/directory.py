@@ -9,12 +9,12 @@ from cachetools import FIFOCache
 
 from mcpweir_authz.clients.client import Client
 from mcpweir_authz.clients.profile import document_url, profile_from_document
-from mcpweir_authz.clients.public_keys import PublicKey, parse_jwks
 from mcpweir_authz.clients.remote_documents import RemoteDocuments
 from mcpweir_authz.settings import ClientSettings
 from mcpweir_authz.store import clients
 from mcpweir_core.guarded_fetch import FetchError, GuardedFetcher
 from mcpweir_core.storage.database import Database
+from mcpweir_core.tokens.public_keys import PublicKey, fitting, parse_jwks
 from mcpweir_core.tokens.trust import Trust
 from mcpweir_core.urls import parse_http_url
 
@@ -65,18 +65,14 @@ class ClientDirectory:
 
     async def keys_of(self, client: Client, kid: str | None, address: str) -> list[PublicKey]:
         """The keys that an assertion with this `kid` could be signed with."""
-
-        def fitting(keys: list[PublicKey]) -> list[PublicKey]:
-            return [key for key in keys if kid is None or key.kid in (kid, None)]
-
         url = client.profile.jwks_uri
         if url is None:
-            return fitting(client.inline_keys)
+            return fitting(client.inline_keys, kid)
         if client.id not in self._pinned and not self._settings.admits_host(parse_http_url(url).host):
             raise invalid_client("The client's jwks_uri is in a domain that is not allowed here.")
         try:
-            return fitting(await self._key_sets.get(url, address)) or fitting(
-                await self._key_sets.get(url, address, max_age=_KEY_REFETCH_SECONDS)
+            return fitting(await self._key_sets.get(url, address), kid) or fitting(
+                await self._key_sets.get(url, address, max_age=_KEY_REFETCH_SECONDS), kid
             )
         except FetchError as error:
             raise UnusableDocumentError(client.id, "jwks_uri", error) from None
@@ -108,4 +104,5 @@ class ClientDirectory:
         return replace(client, profile=profile) if profile else None
 
     def _from_document(self, document: Any, url: str) -> Client:
-        return Client(url, "document", profile_from_document(document, url, self._settings.private_uris))
+        profile = profile_from_document(document, url, self._settings.private_uris)
+        return Client(url, "document", self._settings.with_allowed_grants(profile))

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mcpweir_authz.clients import redirect_uris
-from mcpweir_authz.clients.public_keys import parse_jwks
 from mcpweir_core.text import visible
+from mcpweir_core.tokens.public_keys import parse_jwks
 from mcpweir_core.urls import HttpUrl, parse_http_url
 
 MAX_METADATA_BYTES = 16 * 1024
@@ -16,6 +16,11 @@ SECRET_METHODS = ("client_secret_basic", "client_secret_post")
 PUBLIC_KEY_METHODS = ("none", "private_key_jwt")
 AUTH_METHODS = (*SECRET_METHODS, *PUBLIC_KEY_METHODS)
 INTERACTIVE_GRANTS = ("authorization_code", "refresh_token")
+DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+ASSERTION_GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
+EXCHANGE_GRANT = "urn:ietf:params:oauth:grant-type:token-exchange"
+# What a client that describes itself can have. Any client may exchange its own token.
+_OPEN_GRANTS = (*INTERACTIVE_GRANTS, DEVICE_GRANT, ASSERTION_GRANT, EXCHANGE_GRANT)
 _MAX_NAME_LENGTH = 60
 
 
@@ -35,6 +40,7 @@ class Profile(BaseModel):
     jwks: dict[str, Any] | None = None
     jwks_uri: str | None = None
     id_token_algorithm: str = "RS256"
+    requires_dpop: bool = False
     # Only the operator sets these. None means no limit beyond the server's own.
     servers: tuple[str, ...] | None = None
     scopes: tuple[str, ...] | None = None
@@ -67,6 +73,7 @@ class _Metadata(BaseModel):
     jwks: dict[str, Any] | None = None
     jwks_uri: str | None = None
     id_token_signed_response_alg: Literal["RS256", "ES256"] | None = None
+    dpop_bound_access_tokens: bool | None = None
 
 
 def document_url(client_id: str) -> HttpUrl:
@@ -115,13 +122,16 @@ def _parse(value: object) -> _Metadata:
 def _profile(metadata: _Metadata, auth_methods: list[str], private_uris: Collection[str]) -> Profile:
     """Keep what we have in common with the client, and refuse only if that leaves it no way in."""
     uris = [uri for uri in metadata.redirect_uris or () if redirect_uris.is_acceptable(uri, private_uris)]
-    if not uris:
-        raise NoRedirectUriError("'redirect_uris' must hold an https or loopback URI, without a fragment")
-    grant_types = [
-        name for name in INTERACTIVE_GRANTS if name in (metadata.grant_types or INTERACTIVE_GRANTS)
-    ]
-    if "authorization_code" not in grant_types or "code" not in (metadata.response_types or ["code"]):
-        raise ValueError("'grant_types' must include authorization_code, and 'response_types' code")
+    grant_types = [name for name in _OPEN_GRANTS if name in (metadata.grant_types or INTERACTIVE_GRANTS)]
+    uses_code = "authorization_code" in grant_types and "code" in (metadata.response_types or ["code"])
+    if not (uses_code and uris):
+        if {DEVICE_GRANT, ASSERTION_GRANT}.isdisjoint(grant_types):
+            if not uris:
+                raise NoRedirectUriError(
+                    "'redirect_uris' must hold an https or loopback URI, without a fragment"
+                )
+            raise ValueError("'grant_types' must include authorization_code, and 'response_types' code")
+        uris, grant_types = [], [name for name in grant_types if name != "authorization_code"]
     if not auth_methods:
         raise ValueError("its 'token_endpoint_auth_method' is not supported")
     uses_key = "private_key_jwt" in auth_methods
@@ -137,6 +147,7 @@ def _profile(metadata: _Metadata, auth_methods: list[str], private_uris: Collect
         jwks=metadata.jwks if uses_key else None,
         jwks_uri=metadata.jwks_uri if uses_key else None,
         id_token_algorithm=metadata.id_token_signed_response_alg or "RS256",
+        requires_dpop=bool(metadata.dpop_bound_access_tokens),
     )
 
 

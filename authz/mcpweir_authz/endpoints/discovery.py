@@ -2,13 +2,19 @@
 
 from typing import Any, get_args
 
-from mcpweir_authz.clients import public_keys
-from mcpweir_authz.clients.profile import AUTH_METHODS, INTERACTIVE_GRANTS
+from mcpweir_authz.clients.profile import (
+    ASSERTION_GRANT,
+    AUTH_METHODS,
+    DEVICE_GRANT,
+    EXCHANGE_GRANT,
+    INTERACTIVE_GRANTS,
+)
 from mcpweir_authz.database_trust import DatabaseTrust
 from mcpweir_authz.fleet import IDENTITY_SCOPES, Fleet
 from mcpweir_authz.settings import Algorithm, ClientSettings
 from mcpweir_core import strict_json
 from mcpweir_core.asgi import JSON, Headers, Receive, Response, Scope
+from mcpweir_core.tokens import public_keys
 from mcpweir_core.tokens.feed import FEED_PATH, JWKS_PATH
 
 DISCOVERY_PATHS = ("/.well-known/oauth-authorization-server", "/.well-known/openid-configuration")
@@ -18,6 +24,8 @@ REVOKE_PATH = "/revoke"
 INTROSPECT_PATH = "/introspect"
 REGISTER_PATH = "/register"
 USERINFO_PATH = "/userinfo"
+DEVICE_PATH = "/device-authorization"
+VERIFICATION_PATH = "/device"
 
 
 class Discovery:
@@ -44,12 +52,21 @@ def _document(issuer: str, fleet: Fleet, clients: ClientSettings) -> dict[str, A
         "revocation_endpoint": issuer + REVOKE_PATH,
         "introspection_endpoint": issuer + INTROSPECT_PATH,
         "userinfo_endpoint": issuer + USERINFO_PATH,
+        "device_authorization_endpoint": issuer + DEVICE_PATH,
         "jwks_uri": issuer + JWKS_PATH,
         "revocation_feed_endpoint": issuer + FEED_PATH,
         "scopes_supported": [*IDENTITY_SCOPES, *scopes],
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
-        "grant_types_supported": [*INTERACTIVE_GRANTS, "client_credentials"],
+        "grant_types_supported": [
+            *INTERACTIVE_GRANTS,
+            "client_credentials",
+            DEVICE_GRANT,
+            EXCHANGE_GRANT,
+            ASSERTION_GRANT,
+        ],
+        "authorization_grant_profiles_supported": ["urn:ietf:params:oauth:grant-profile:id-jag"],
+        "dpop_signing_alg_values_supported": public_keys.ALGORITHMS,
         "code_challenge_methods_supported": ["S256"],
         "prompt_values_supported": ["none", "login", "consent", "select_account"],
         "subject_types_supported": ["public"],

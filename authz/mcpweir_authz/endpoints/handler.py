@@ -8,6 +8,7 @@ from mcpweir_core import asgi
 from mcpweir_core.asgi import App, Headers, Receive, Response, Scope, Send
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.counters import LimitReachedError
+from mcpweir_core.tokens.dpop import InvalidProofError
 
 Handler = Callable[[Scope, Headers, Receive], Awaitable[Response]]
 
@@ -34,6 +35,8 @@ def endpoint(handler: Handler, *methods: str, cors: bool = True) -> App:
         except OAuth2Error as error:
             challenge = _BASIC_CHALLENGE if error.status_code == 401 else []
             response = asgi.json_response(error.status_code, dict(error.get_body()), challenge)
+        except InvalidProofError as error:
+            response = asgi.error_response(400, "invalid_dpop_proof", str(error))
         except LimitReachedError as error:
             response = asgi.error_response(
                 429,

@@ -4,16 +4,21 @@ import asyncio
 from typing import Any
 
 from authlib.oauth2.base import OAuth2Error
-from authlib.oauth2.rfc6749.errors import InvalidRequestError, UnsupportedGrantTypeError
+from authlib.oauth2.rfc6749.errors import InvalidGrantError, InvalidRequestError, UnsupportedGrantTypeError
 from sqlalchemy import Connection
 
 from mcpweir_authz.clients.directory import ClientDirectory
 from mcpweir_authz.endpoints.client_requests import ClientRequests
+from mcpweir_authz.endpoints.discovery import GRANT_PATH
 from mcpweir_authz.grants.base import ReplayError
 from mcpweir_authz.minting import TokenResponse
 from mcpweir_authz.oauth import OAuthServer
-from mcpweir_authz.store import revocations
+from mcpweir_authz.rate_limit import address_of
+from mcpweir_authz.store import one_time, revocations
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, json_response
+from mcpweir_core.tokens import dpop
+
+_CREDENTIALS = frozenset({"client_secret", "client_assertion"})
 
 
 class TokenEndpoint:
@@ -22,16 +27,24 @@ class TokenEndpoint:
         self._server = server
         self._requests = requests
         self._database = server.store.database
+        self._urls = [server.issuer + GRANT_PATH]
 
     async def __call__(self, scope: Scope, headers: Headers, receive: Receive) -> Response:
-        request = await self._requests.read(scope, headers, receive)
+        request = await self._requests.read_unauthenticated(headers, receive)
         try:
             grant: Any = self._server.get_token_grant(request)
         except UnsupportedGrantTypeError:
             if request.payload.grant_type is None:
                 raise InvalidRequestError("Missing 'grant_type' in request.") from None
             raise OAuth2Error("The 'grant_type' is not supported.", error="unsupported_grant_type") from None
-        if not grant.USES_DATABASE:
+        # RFC 7521 section 4.1: credentials that are not needed are still checked.
+        if grant.NEEDS_CLIENT or b"authorization" in headers or not _CREDENTIALS.isdisjoint(request.form):
+            await self._requests.authenticate(request, scope, headers)
+        if b"dpop" in headers:
+            request.proof = dpop.check(headers[b"dpop"].decode("latin-1"), "POST", self._urls)
+        if grant.PREPARES:
+            await self._prepare(grant, scope)
+        if not (grant.USES_DATABASE or request.proof):
             return await _issue_in_steps(grant)
         try:
             response = await self._database.write(_issue_in_transaction, grant)
@@ -45,6 +58,13 @@ class TokenEndpoint:
         if request.authorization_code:
             await self._directory.keep_keys(request.client)
         return response
+
+    async def _prepare(self, grant: Any, scope: Scope) -> None:
+        try:
+            await grant.prepare()
+        except InvalidGrantError as error:
+            self._server.store.audit.tally("grant.refused", address_of(scope), error.description)
+            raise
 
 
 async def _issue_in_steps(grant: Any) -> Response:
@@ -60,7 +80,10 @@ def _issue_in_transaction(connection: Connection, grant: Any) -> Response:
     """Authlib's own entry point would swallow an error, and so commit half a grant."""
     grant.request.connection = connection
     grant.validate_token_request()
-    return _logged_response(grant, grant.create_token_response().body)
+    tokens = grant.create_token_response().body
+    if grant.request.proof:
+        one_time.spend_proof(connection, grant.request.proof)
+    return _logged_response(grant, tokens)
 
 
 def _logged_response(grant: Any, tokens: TokenResponse) -> Response:

@@ -12,14 +12,15 @@ from mcpweir_authz.oauth import OAuthServer, Request
 from mcpweir_authz.store import grants, revocations
 from mcpweir_authz.store.grants import Grant
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, json_response
-from mcpweir_core.tokens.access_tokens import AccessTokens, InvalidTokenError, VerifiedToken
+from mcpweir_core.tokens.access_tokens import MACHINE_PREFIX, InvalidTokenError, VerifiedToken
+from mcpweir_core.tokens.bearer import BEARER, DPOP, key_of
 
 
 class TokenStatus:
-    def __init__(self, server: OAuthServer, requests: ClientRequests, tokens: AccessTokens) -> None:
+    def __init__(self, server: OAuthServer, requests: ClientRequests) -> None:
         self._server = server
         self._requests = requests
-        self._tokens = tokens
+        self._tokens = server.access_tokens
         self._database = server.store.database
 
     async def revoke(self, scope: Scope, headers: Headers, receive: Receive) -> Response:
@@ -27,7 +28,9 @@ class TokenStatus:
         found = await self._find(request)
         if found is None:
             return json_response(200, {})  # section 2.2: an invalid token is no error
-        if (found if isinstance(found, Grant) else found.caller).client_id != request.client.id:
+        if not (
+            found.check_client(request.client) if isinstance(found, Grant) else _is_own(request.client, found)
+        ):
             raise InvalidGrantError("The token was issued to another client.")
         if isinstance(found, Grant):
             await self._database.write(revocations.revoke, "grant", found.id)
@@ -49,14 +52,15 @@ class TokenStatus:
                 details = {"iss": self._server.issuer, "sub": found.user_id, "client_id": found.client_id}
                 details |= {"scope": found.scope, "exp": int(found.expires_at)}
         elif found and self._may_inspect(client, found):
-            details = dict(found.caller.claims, username=found.caller.name, token_type="Bearer")  # nosec B106
+            kind = DPOP if key_of(found.caller) else BEARER
+            details = dict(found.caller.claims, username=found.caller.name, token_type=kind)
         return json_response(200, {"active": bool(details), **details})
 
     def _may_inspect(self, client: Client, token: VerifiedToken) -> bool:
         """Its own tokens, and those for a server that the operator added it for."""
         server = self._server.fleet.find(token.resource)
         return server is not None and (
-            token.caller.client_id == client.id or server.name in (client.profile.servers or ())
+            _is_own(client, token) or server.name in (client.profile.servers or ())
         )
 
     async def _find(self, request: Request) -> Grant | VerifiedToken | None:
@@ -69,3 +73,7 @@ class TokenStatus:
             return await self._tokens.verify(text, None)
         except InvalidTokenError:
             return None
+
+
+def _is_own(client: Client, token: VerifiedToken) -> bool:
+    return token.caller.client_id == client.id or MACHINE_PREFIX + client.id in token.caller.actors

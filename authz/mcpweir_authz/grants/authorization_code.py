@@ -21,6 +21,7 @@ from mcpweir_core.encoding import digest, new_id, new_secret
 
 CODE_LIFETIME = 60
 _MAX_NONCE_LENGTH = 1024
+_SHA256 = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
 class AlwaysS256(CodeChallenge):
@@ -47,8 +48,10 @@ class CodeGrant(PersonGrant, AuthorizationCodeGrant[Client, User, Grant]):
             raise RequestURINotSupportedError("Request objects are not supported.")
         if form.get("response_mode", "query") != "query":
             raise InvalidRequestError("The only 'response_mode' is query.")
-        if not re.fullmatch(r"[A-Za-z0-9_-]{43}", form.get("code_challenge", "")):
+        if not _SHA256.fullmatch(form.get("code_challenge", "")):
             raise InvalidRequestError("PKCE is required: send an S256 'code_challenge'.")
+        if not _SHA256.fullmatch(form.get("dpop_jkt", form["code_challenge"])):
+            raise InvalidRequestError("The 'dpop_jkt' must be a SHA-256 thumbprint.")
         if len(form.get("nonce", "")) > _MAX_NONCE_LENGTH:
             raise InvalidRequestError(f"The 'nonce' exceeds the limit of {_MAX_NONCE_LENGTH} characters.")
         request.target = self.server.fleet.select(request.payload.resources, request.client.profile.servers)
@@ -69,6 +72,7 @@ class CodeGrant(PersonGrant, AuthorizationCodeGrant[Client, User, Grant]):
             code_challenge=request.form["code_challenge"],
             redirect_uri=request.payload.redirect_uri,
             nonce=request.form.get("nonce"),
+            key_thumbprint=request.form.get("dpop_jkt"),  # RFC 9449 section 10
             created_at=now,
             expires_at=now + CODE_LIFETIME,
         )
@@ -82,6 +86,7 @@ class CodeGrant(PersonGrant, AuthorizationCodeGrant[Client, User, Grant]):
         return grant
 
     def authenticate_user(self, authorization_code: Grant) -> User | None:
+        self.check_key(authorization_code)
         # Section 7.5.3: only a replay that has passed PKCE ends the grant, or any onlooker could.
         if authorization_code.redeemed:
             raise ReplayError(authorization_code, "code")
@@ -89,20 +94,10 @@ class CodeGrant(PersonGrant, AuthorizationCodeGrant[Client, User, Grant]):
 
     def generate_token(self, *_: Any, include_refresh_token: bool = True, **__: Any) -> TokenResponse:
         request, grant = self.request, self.request.authorization_code
-        token = self.mint(request.user, grant, None)
-        if "openid" in grant.scope.split():
-            token["id_token"] = self.server.minter.id_token(
-                request.user, grant, request.client, token["access_token"]
-            )
+        token = self.first_tokens(request.user, grant)
         if include_refresh_token:
             token["refresh_token"] = refresh_token.begin(request.connection, self.server, grant)
-        else:
-            grants.change(request.connection, grant, expires_at=time.time() + token["expires_in"])
         return token
 
     def delete_authorization_code(self, authorization_code: Grant) -> None:
-        """The hash stays, so that a replay can be told from a guess."""
-        authenticated = self.request.auth_method != "none"
-        grants.change(
-            self.request.connection, authorization_code, redeemed=True, client_authenticated=authenticated
-        )
+        """It is marked as redeemed. The hash stays, so that a replay can be told from a guess."""

@@ -67,12 +67,14 @@ class RefreshGrant(PersonGrant, RefreshTokenGrant[Client, User, Grant]):
             raise InvalidGrantError("The grant was made to an authenticated client, so authenticate.")
         if not (is_latest(grant, refresh_token) or self._is_in_grace(grant, refresh_token)):
             raise ReplayError(grant, "refresh token")
+        self.check_key(grant)
         return grant
 
     def _is_in_grace(self, grant: Grant, text: str) -> bool:
         since_rotation = abs(time.time() - (grant.rotated_at or 0))
         return (
             grant.previous_refresh_hash == digest(text)
+            and self.has_key_of(grant)  # or a thief who has bound it to a key would go unnoticed
             and since_rotation < self.server.settings.refresh_grace
         )
 
@@ -100,6 +102,7 @@ class RefreshGrant(PersonGrant, RefreshTokenGrant[Client, User, Grant]):
                 refresh_hash=digest(successor),
                 previous_refresh_hash=digest(presented),
                 rotation_salt=salt,
+                key_thumbprint=self.refresh_key,
                 rotated_at=time.time(),
                 expires_at=_expiry(self.server, grant),
             )

@@ -13,22 +13,20 @@ from mcpweir_authz.clients import redirect_uris
 from mcpweir_authz.clients.directory import ClientDirectory, invalid_client
 from mcpweir_authz.database_trust import DatabaseTrust
 from mcpweir_authz.endpoints.discovery import AUTHORIZE_PATH
-from mcpweir_authz.fleet import identity_scopes
 from mcpweir_authz.forms import Form, read_form
 from mcpweir_authz.oauth import OAuthServer, Request
+from mcpweir_authz.pages import consent
 from mcpweir_authz.pages.browser import Browsers, expired_form
 from mcpweir_authz.pages.prompts import Prompts
 from mcpweir_authz.pages.rendering import Renderer, redirect, refused_request
 from mcpweir_authz.pages.sign_in import SignInPages
 from mcpweir_authz.rate_limit import address_of
-from mcpweir_authz.store import clients, grants, head, sessions
+from mcpweir_authz.store import clients, grants, head
 from mcpweir_authz.store.sessions import Session
 from mcpweir_core import asgi
-from mcpweir_core.urls import parse_http_url
 
 CONSENT_PATH = "/consent"
 _SILENT_OUTCOMES = (LoginRequiredError, ConsentRequiredError)
-_IDENTITY_DESCRIPTIONS = {"openid": "Confirm who you are", "profile": "Read your profile"}
 
 
 class AuthorizePages:
@@ -49,6 +47,11 @@ class AuthorizePages:
         self._renderer = renderer
         self._database = server.store.database
 
+    def add_to(self, site: fastapi.FastAPI) -> None:
+        site.get(AUTHORIZE_PATH)(self.start)
+        site.post(AUTHORIZE_PATH)(self.start_by_post)
+        site.post(CONSENT_PATH)(self.decide)
+
     async def start_by_post(self, http: fastapi.Request) -> fastapi.Response:
         """OpenID Connect requires POST too, but a cross-site POST brings no session cookie."""
         form = await read_form(asgi.read_headers(http.scope), http.receive)
@@ -65,7 +68,9 @@ class AuthorizePages:
                 if prompts.is_silent:
                     raise LoginRequiredError("The user has to sign in.")
                 next_path = f"{AUTHORIZE_PATH}?{prompts.query()}"
-                return self._sign_in.form(http, next_path, request.form.get("login_hint", ""))
+                return self._sign_in.form(
+                    http, next_path, request.form.get("login_hint", ""), fresh=prompts.wants_fresh_sign_in
+                )
             prompts.check_hint(session)
             scopes = _grantable_scopes(request, session)
             if not prompts.is_silent:
@@ -112,23 +117,15 @@ class AuthorizePages:
     def _consent_page(
         self, http: fastapi.Request, request: Request, redirect_uri: str, session: Session, scopes: list[str]
     ) -> fastapi.Response:
-        client, server, prompts = request.client, request.target, Prompts(request.payload)
-        cookie = self._browsers.session.read(http)
-        descriptions = _IDENTITY_DESCRIPTIONS | server.access.scopes
+        prompts = Prompts(request.payload)
         return self._renderer.page(
             "consent.html",
-            action=CONSENT_PATH,
-            hidden=self._browsers.hidden_fields(
-                cookie, CONSENT_PATH, request=prompts.query(), scope=" ".join(scopes)
-            ),
-            client=client,
-            client_host=parse_http_url(client.id).authority if client.origin == "document" else None,
+            device_address=None,
             destination=redirect_uris.destination(redirect_uri),
             on_device=redirect_uris.is_on_device(redirect_uri),
-            server=server,
-            scopes={scope: descriptions[scope] for scope in scopes},
-            user=session.user,
             switch_url=f"{AUTHORIZE_PATH}?{prompts.query(prompt='login')}",
+            **consent.described(session.user, request.client, request.target, scopes),
+            **self._browsers.form(http, CONSENT_PATH, request=prompts.query(), scope=" ".join(scopes)),
         )
 
     async def _approve(
@@ -138,21 +135,16 @@ class AuthorizePages:
 
         def store(connection: Connection) -> Any:
             head.hold(connection)  # what follows cannot race with a revocation
-            session = sessions.find(connection, self._browsers.session.read(http))
-            if session is None or not clients.is_unchanged(connection, request.client):
+            session = self._browsers.session_in(connection, http)
+            if not clients.is_unchanged(connection, request.client):
                 raise expired_form()
             request.connection, request.auth_time = connection, session.auth_time
             request.scope = " ".join(scope for scope in _grantable_scopes(request, session) if scope in shown)
             if Prompts(request.payload).is_silent and not _has_consented(request, redirect_uri, session):
                 raise ConsentRequiredError("The user has to consent.")
             response = grant.create_authorization_response(redirect_uri, session.user)
-            self._server.store.audit.record(
-                "consent",
-                user=session.user.id,
-                name=session.user.name,
-                client=request.client.id,
-                server=request.target.name,
-                scope=request.scope,
+            consent.record(
+                self._server.store.audit, session.user, request.client, request.target, request.scope
             )
             return response
 
@@ -180,16 +172,12 @@ def _has_consented(request: Request, redirect_uri: str, session: Session) -> boo
         request.connection, user_id=session.user.id, client_id=client.id, resource=request.target.canonical
     )
     return any(
-        grant.redirect_uri == request.payload.redirect_uri and scopes <= set(grant.scope.split())
+        grant.code_challenge
+        and grant.redirect_uri == request.payload.redirect_uri
+        and scopes <= set(grant.scope.split())
         for grant, _ in earlier
     )
 
 
 def _grantable_scopes(request: Request, session: Session) -> list[str]:
-    server, profile, asked = request.target, request.client.profile, request.payload.scope
-    permitted = server.permitted_scopes(session.user.groups, profile.scopes)
-    if permitted is None:
-        raise AccessDeniedError("The user is in no group that may use this server.")
-    return identity_scopes(asked) + server.narrow(
-        asked, permitted, profile.default_scopes or server.default_scopes
-    )
+    return consent.grantable_scopes(session.user, request.client, request.target, request.payload.scope)

@@ -48,6 +48,9 @@ class Renderer:
     def page(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
         return HTMLResponse(_templates.render(template, **self._site | context), status, _HEADERS)
 
+    def notice(self, title: str, message: str, link: tuple[str, str] | None = None) -> HTMLResponse:
+        return self.page("notice.html", title=title, message=message, link=link)
+
     def error(self, error: PageError) -> HTMLResponse:
         return self.page("error.html", error.status, **error.context)
 

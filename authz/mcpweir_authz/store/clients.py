@@ -49,6 +49,15 @@ def everyone(connection: Connection) -> list[Client]:
     return [_client(row) for row in rows]
 
 
+def matching(connection: Connection, text: str, limit: int) -> list[Client]:
+    """Those that the operator added come first."""
+    found = select(clients).where(_is_live(), clients.c.id.contains(text, autoescape=True))
+    return [
+        _client(row)
+        for row in connection.execute(found.order_by(clients.c.origin, clients.c.id).limit(limit))
+    ]
+
+
 def add(connection: Connection, client: Client) -> None:
     if not _ID.fullmatch(client.id) or client.id.startswith(REGISTERED_PREFIX):
         raise OperatorError(

@@ -1,12 +1,14 @@
 """Grants. A grant is one authorization: its code, and then its line of refresh tokens."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from authlib.oauth2.rfc6749 import AuthorizationCodeMixin, TokenMixin
-from sqlalchemy import Connection, Row, bindparam, insert, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, insert, select, update
 
+from mcpweir_core.encoding import new_id
 from mcpweir_core.storage.schema import grants, users
 
 
@@ -50,6 +52,35 @@ _BY_CODE = select(grants).where(grants.c.code_hash == bindparam("key")).with_for
 _UPDATE = update(grants).where(grants.c.id == bindparam("key"))
 
 
+def without_code(
+    key: str,
+    user_id: str,
+    client_id: str,
+    resource: str,
+    scopes: Iterable[str],
+    auth_time: float,
+    expires_at: float,
+    *,
+    redeemed: bool = False,
+) -> Grant:
+    """For the flows that have no authorization code. `key` stands in for its hash, and is not a digest."""
+    return Grant(
+        id=new_id(),
+        user_id=user_id,
+        client_id=client_id,
+        resource=resource,
+        scope=" ".join(scopes),
+        auth_time=auth_time,
+        code_hash=key,
+        code_challenge="",
+        redirect_uri=None,
+        nonce=None,
+        created_at=time.time(),
+        expires_at=expires_at,
+        redeemed=redeemed,
+    )
+
+
 def add(connection: Connection, grant: Grant) -> None:
     connection.execute(insert(grants).values(asdict(grant)))
 
@@ -76,13 +107,25 @@ def exists(connection: Connection, /, **equal_to: str) -> bool:
 
 def live(connection: Connection, /, **equal_to: str) -> list[tuple[Grant, str]]:
     """Each grant in force, with the name of its user."""
-    rows = connection.execute(
+    return _with_names(connection, _in_force(equal_to).order_by(grants.c.created_at))
+
+
+def latest(connection: Connection, limit: int, /, **equal_to: str) -> list[tuple[Grant, str]]:
+    """Those that were made or refreshed last, as they expire last."""
+    return _with_names(connection, _in_force(equal_to).order_by(grants.c.expires_at.desc()).limit(limit))
+
+
+def _in_force(equal_to: dict[str, str]) -> Select[*tuple[Any, ...]]:
+    return (
         select(grants, users.c.name)
         .join_from(grants, users)
         .where(grants.c.redeemed, grants.c.expires_at > time.time())
         .where(*(grants.c[column] == value for column, value in equal_to.items()))
-        .order_by(grants.c.created_at)
     )
+
+
+def _with_names(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[tuple[Grant, str]]:
+    rows = connection.execute(query)
     return [(Grant(**dict(zip(grants.c.keys(), row[:-1], strict=True))), row.name) for row in rows]
 
 

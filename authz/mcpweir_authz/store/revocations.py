@@ -6,7 +6,7 @@ import time
 from sqlalchemy import Connection, delete, insert, select
 
 from mcpweir_authz.settings import CLOCK_SLACK, TOKEN_HORIZON
-from mcpweir_authz.store import head
+from mcpweir_authz.store import accounts, head
 from mcpweir_core.storage.schema import approvals, grants, revocations, sessions
 from mcpweir_core.tokens.trust import Revocation, Target, handle_of
 
@@ -24,9 +24,17 @@ _APPROVAL_COLUMNS = {
     "client": approvals.c.client_id,
     "server": approvals.c.resource,
 }
+_ACCOUNT_COLUMNS = {"user": ["user_id"], "server": ["resource"], "issuer": []}
 
 
-def revoke(connection: Connection, target: Target, identifier: str, token_expiry: int | None = None) -> int:
+def revoke(
+    connection: Connection,
+    target: Target,
+    identifier: str,
+    token_expiry: int | None = None,
+    *,
+    keeps_accounts: bool = False,
+) -> int:
     """Return how many grants were ended."""
     connection.execute(
         insert(revocations).values(
@@ -37,6 +45,8 @@ def revoke(connection: Connection, target: Target, identifier: str, token_expiry
             else token_expiry + CLOCK_SLACK,
         )
     )
+    if target in _ACCOUNT_COLUMNS and not keeps_accounts:
+        accounts.retire(connection, after=0, **dict.fromkeys(_ACCOUNT_COLUMNS[target], identifier))
     if target == "issuer":
         connection.execute(delete(sessions))
         connection.execute(delete(approvals))
@@ -49,11 +59,17 @@ def revoke(connection: Connection, target: Target, identifier: str, token_expiry
     return 0
 
 
+def end_all_restored(connection: Connection) -> None:
+    """Accounts are dropped and not revoked at their providers: this may be a copy, whose original runs on."""
+    revoke(connection, "issuer", "", keeps_accounts=True)
+    accounts.forget_all(connection)
+
+
 def end_all_if_behind(connection: Connection, seen: int) -> None:
     """A database whose sequence went back was restored, and has forgotten what was revoked since."""
     if head.current(connection) < seen:
         head.advance(connection, past=seen)
-        revoke(connection, "issuer", "")
+        end_all_restored(connection)
         log.warning("The database is older than it was, so all tokens and sessions have been revoked")
 
 

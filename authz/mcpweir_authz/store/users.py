@@ -1,4 +1,4 @@
-"""Local users."""
+"""Users. Those of an identity provider have more in `identities`."""
 
 import re
 import time
@@ -21,9 +21,18 @@ class User(NamedTuple):
     id: str  # random, so it is never given to a second person of the same name
     name: str
     groups: list[str]
+    vouched_until: float | None = None  # by their identity provider. None for a local user
+
+    @property
+    def is_federated(self) -> bool:
+        return self.vouched_until is not None
+
+    @property
+    def has_lapsed(self) -> bool:
+        return self.vouched_until is not None and self.vouched_until <= time.time()
 
 
-COLUMNS = (users.c.id, users.c.name, users.c.groups)
+COLUMNS = (users.c.id, users.c.name, users.c.groups, users.c.vouched_until)
 
 
 def normalized(name: str) -> str:
@@ -49,14 +58,19 @@ def credentials(connection: Connection, name: str) -> tuple[User, str] | None:
     row = connection.execute(
         select(*COLUMNS, users.c.password_hash).where(users.c.name == normalized(name))
     ).first()
-    return (User(row.id, row.name, row.groups), row.password_hash) if row else None
+    return (User(*row[:-1]), row.password_hash) if row else None
 
 
 def named(connection: Connection, name: str) -> User:
-    found = credentials(connection, name)
-    if found is None:
+    user = find_by_name(connection, name)
+    if user is None:
         raise OperatorError(f"There is no user {name!r}. `mcpweir user list` shows them.")
-    return found[0]
+    return user
+
+
+def find_by_name(connection: Connection, name: str) -> User | None:
+    row = connection.execute(select(*COLUMNS).where(users.c.name == normalized(name))).first()
+    return User(*row) if row else None
 
 
 def find(connection: Connection, user_id: str) -> User | None:

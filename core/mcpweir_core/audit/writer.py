@@ -32,7 +32,7 @@ class AuditLog:
         self.place = f"{socket.gethostname()}:{folder.resolve()}"
         self.folder_id = digest(self.place)[:12]  # unless it is given one that outlasts a move
         self.key = key
-        self.observer: Callable[[str, Mapping[str, object]], None] | None = None  # told of each event
+        self.observers: list[Callable[[str, Mapping[str, object]], None]] = []  # told of each event
         self._database = database
         self._rotate_bytes = rotate_bytes
         self._writer = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
@@ -51,8 +51,8 @@ class AuditLog:
     def record(self, event: str, **fields: object) -> None:
         """Hand a record to the operating system, or raise UnavailableError so that nothing goes unlogged."""
         self._write(event, fields)
-        if self.observer:
-            self.observer(event, fields)
+        for observer in self.observers:
+            observer(event, fields)
 
     def _write(self, event: str, fields: dict[str, object]) -> None:
         with self._lock:
@@ -80,8 +80,8 @@ class AuditLog:
 
     def tally(self, event: str, address: str, subject: str = "") -> None:
         """For failures that anyone can cause. They are counted, so that a flood cannot fill the disk."""
-        if self.observer:
-            self.observer(event, {"subject": subject})
+        for observer in self.observers:
+            observer(event, {"subject": subject})
         key = (event, address, subject)
         self._tallies[
             key if key in self._tallies or len(self._tallies) < _MAX_TALLIES else (event, "", "")

@@ -1,6 +1,6 @@
 """Verification of RFC 9068 access tokens."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
@@ -34,6 +34,7 @@ class Caller:
     client_id: str = ""
     scopes: tuple[str, ...] = ()
     claims: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    actors: tuple[str, ...] = ()  # who it was handed to, the current holder first
 
 
 class VerifiedToken(NamedTuple):
@@ -106,6 +107,12 @@ class AccessTokens:
         return self.trust.keys[kid]
 
 
+def _actors(claims: dict[str, Any]) -> Iterator[str]:
+    """RFC 8693 section 4.1."""
+    while claims := claims.get("act", {}):
+        yield claims["sub"]
+
+
 def _verified(claims: dict[str, Any], kid: str) -> VerifiedToken:
     subject, resource = claims["sub"], canonical_resource(claims["aud"])
     caller = Caller(
@@ -116,6 +123,7 @@ def _verified(claims: dict[str, Any], kid: str) -> VerifiedToken:
         client_id=claims["client_id"],
         scopes=tuple(claims["scope"].split()),
         claims=MappingProxyType(claims),
+        actors=tuple(_actors(claims)),
     )
     handles = (
         handle_of("token", claims["jti"]),
@@ -125,5 +133,6 @@ def _verified(claims: dict[str, Any], kid: str) -> VerifiedToken:
         handle_of("server", resource),
         handle_of("key", kid),
         EVERYTHING,
+        *claims.get("ends_with", ()),
     )
     return VerifiedToken(caller, resource, claims["exp"], kid, claims["seq"], handles)

@@ -1,19 +1,30 @@
-"""The door of one MCP server: Origin check, token check, challenges and RFC 9728 metadata."""
+"""The door of one MCP server: Origin check, token and DPoP checks, challenges and RFC 9728 metadata."""
 
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from mcpweir_core import asgi
 from mcpweir_core.asgi import HeaderList, Headers, Message, Receive, Response, Scope, Send
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.interruption import Interruptible
-from mcpweir_core.tokens.access_tokens import AccessTokens, InvalidTokenError, VerifiedToken
-from mcpweir_core.tokens.bearer import bearer_token, challenge
+from mcpweir_core.tokens import dpop, public_keys
+from mcpweir_core.tokens.access_tokens import AccessTokens, Caller, InvalidTokenError, VerifiedToken
+from mcpweir_core.tokens.bearer import (
+    BEARER,
+    DPOP,
+    Presented,
+    challenge,
+    check_possession,
+    presented_in,
+    refusal_of,
+)
 from mcpweir_core.urls import canonical_origin, canonical_resource, parse_http_url
 
 SCOPE_NAME = re.compile(r"[\x21\x23-\x5b\x5d-\x7e]+")  # RFC 6749 section 3.3
+
+RELAYED = "mcpweir.relayed"  # in the scope of a request that another worker has admitted
 
 Handler = Callable[[VerifiedToken, Headers, Scope, Receive, Send], Awaitable[None]]
 
@@ -30,6 +41,8 @@ class ResourceGuard:
         required_scopes: Iterable[str] = (),
         allowed_origins: Iterable[str] = (),
         on_refusal: Callable[[str, str, str], None] = lambda _event, _address, _why: None,
+        require_dpop: bool = False,
+        spend_proof: dpop.Spend | None = None,
     ) -> None:
         url = parse_http_url(resource)
         metadata_path = "/.well-known/oauth-protected-resource" + url.path.removesuffix("/")
@@ -38,6 +51,9 @@ class ResourceGuard:
         self._tokens = tokens
         self._on_refusal = on_refusal
         self._resource = canonical_resource(resource)
+        self._origin = url.origin
+        self._requires_dpop = require_dpop
+        self._spend_proof = spend_proof or dpop.SpentProofs()
         self._required = frozenset(required_scopes)
         self._scopes = sorted(self._required.union(advertised_scopes))
         if not all(map(SCOPE_NAME.fullmatch, self._scopes)):
@@ -49,6 +65,8 @@ class ResourceGuard:
                 "resource": resource,
                 "authorization_servers": [tokens.trust.issuer],
                 "bearer_methods_supported": ["header"],
+                "dpop_signing_alg_values_supported": public_keys.ALGORITHMS,
+                **({"dpop_bound_access_tokens_required": True} if require_dpop else {}),
                 **({"scopes_supported": self._scopes} if self._scopes else {}),
             },
         )
@@ -93,7 +111,7 @@ class ResourceGuard:
                 if expiry:
                     expiry.cancel()
         if work.was_interrupted:
-            revoked = self._challenge("invalid_token", "The token has ended.")
+            revoked = self._refusal(InvalidTokenError("The token has ended."), outcome.caller)
             await reply.end_with(asgi.UNAVAILABLE if trust.is_cut_off else revoked)
 
     async def _admit(self, scope: Scope, headers: Headers) -> VerifiedToken | Response:
@@ -103,30 +121,54 @@ class ResourceGuard:
                 return _FOREIGN_ORIGIN
             if scope.get("method") == "OPTIONS":
                 return asgi.preflight(headers, b"GET, POST, DELETE")
-        text = bearer_token(headers)
-        if text is None:
-            return self._challenge(None, "Send an access token in the Authorization header.")
+        presented = presented_in(headers)
+        if presented is None:
+            # Clients that know only Bearer still find the metadata, and are then told what is missing.
+            schemes = [BEARER, DPOP] if self._requires_dpop else [BEARER]
+            description = "Send an access token in the Authorization header."
+            return challenge(401, None, description, schemes, **self._directions)
+        token = None
         try:
-            token = await self._tokens.verify(text, self._resource)
-        except InvalidTokenError as error:
+            token = await self._tokens.verify(presented.token, self._resource)
+            if self._requires_dpop or presented.scheme == DPOP or "cnf" in token.caller.claims:
+                await self._check_proof(presented, token.caller, scope)
+        except (InvalidTokenError, dpop.InvalidProofError) as error:
             self._on_refusal("token.refused", (scope.get("client") or ("",))[0], str(error))
-            return self._challenge("invalid_token", str(error))
+            return self._refusal(error, token.caller if token else None, presented.scheme)
         except UnavailableError:
             return asgi.UNAVAILABLE
         if not self._required.issubset(token.caller.scopes):
-            return self.step_up(self._required)
+            return self.step_up(token.caller, self._required)
         return token
 
-    def step_up(self, scopes: Iterable[str]) -> Response:
-        wanted, description = " ".join(sorted(set(scopes))), "The token lacks a required scope."
+    async def _check_proof(self, presented: Presented, caller: Caller, scope: Scope) -> None:
+        # The registered URL too, since a proxy in front may have changed the path.
+        urls = (
+            self._resource.partition("?")[0],
+            self._origin + quote(scope["path"], "/:@!$&'()*+,;=").removesuffix("/"),
+        )
+        proof = check_possession(presented, caller, scope.get("method", "GET"), urls)
+        if RELAYED not in scope:
+            await self._spend_proof(proof)
+
+    def step_up(self, caller: Caller, scopes: Iterable[str]) -> Response:
+        directions = self._directions | {"scope": " ".join(sorted(set(scopes)))}
+        schemes = [self._scheme_for(caller)]
         return challenge(
-            403, "insufficient_scope", description, resource_metadata=self._metadata_url, scope=wanted
+            403, "insufficient_scope", "The token lacks a required scope.", schemes, **directions
         )
 
-    def _challenge(self, error: str | None, description: str) -> Response:
-        return challenge(
-            401, error, description, resource_metadata=self._metadata_url, scope=" ".join(self._scopes)
-        )
+    def _refusal(
+        self, error: InvalidTokenError | dpop.InvalidProofError, caller: Caller | None, scheme: str = BEARER
+    ) -> Response:
+        return refusal_of(error, DPOP if scheme == DPOP else self._scheme_for(caller), **self._directions)
+
+    def _scheme_for(self, caller: Caller | None) -> str:
+        return DPOP if self._requires_dpop or (caller and "cnf" in caller.claims) else BEARER
+
+    @property
+    def _directions(self) -> dict[str, str]:
+        return {"resource_metadata": self._metadata_url, "scope": " ".join(self._scopes)}
 
 
 def _cors_headers(origin: bytes) -> HeaderList:

@@ -1,0 +1,1 @@
+"""Other issuers: the company's identity providers, workload platforms and third parties."""

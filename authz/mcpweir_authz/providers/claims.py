@@ -1,0 +1,70 @@
+"""Conditions on the claims of another issuer's token."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+_EMAIL = "email"
+
+
+def _as_list(value: object) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    if not values or not all(type(each) in (str, int, bool) and each != "" for each in values):
+        raise ValueError("must be a value, or a list of values such as [first, second]")
+    return [_text(each) for each in values]
+
+
+_Values = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | int | bool | list[str])]
+# Every claim must have one of its values. `*` stands for any run of characters.
+Condition = Annotated[dict[str, _Values], Field(min_length=1)]
+
+
+def holds(condition: Mapping[str, list[str]], claims: Mapping[str, Any]) -> bool:
+    return all(
+        any(
+            _pattern(wanted, name == _EMAIL).fullmatch(value)
+            for value in _values(claims, name)
+            for wanted in values
+        )
+        for name, values in condition.items()
+    )
+
+
+def groups_of(mapping: Mapping[str, Mapping[str, list[str]]], claims: Mapping[str, Any]) -> list[str]:
+    return sorted(group for group, condition in mapping.items() if holds(condition, claims))
+
+
+def find(claims: object, name: str) -> Any:
+    """A dot steps into an object, unless it is part of a claim's own name, as in `kubernetes.io`."""
+    if not isinstance(claims, Mapping):
+        return None
+    if name in claims:
+        return claims[name]
+    parents = [name[:at] for at, character in enumerate(name) if character == "." and name[:at] in claims]
+    return find(claims[parents[-1]], name[len(parents[-1]) + 1 :]) if parents else None
+
+
+def _values(claims: Mapping[str, Any], name: str) -> list[str]:
+    # At many providers, people type their own address. Entra ID has a claim of its own for this.
+    if name == _EMAIL and "true" not in (_text(claims.get("email_verified")), _text(claims.get("xms_edov"))):
+        return []
+    found = find(claims, name)
+    values = found if isinstance(found, list) else [found]
+    return [_text(each) for each in values if type(each) in (str, int, bool)]
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+@cache
+def _pattern(wanted: str, ignores_case: bool) -> re.Pattern[str]:
+    # Each inner part is taken at its first place, with no way back, so matching stays linear.
+    first, *rest = map(re.escape, wanted.split("*"))
+    source = (
+        first + "".join(f"(?>.*?{part})" for part in rest[:-1]) + "".join(f".*{part}" for part in rest[-1:])
+    )
+    return re.compile(source, re.IGNORECASE | re.ASCII if ignores_case else 0)

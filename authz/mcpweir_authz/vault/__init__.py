@@ -1,0 +1,1 @@
+"""The token vault: users' accounts at third parties, kept on behalf of MCP servers."""
