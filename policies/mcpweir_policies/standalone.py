@@ -119,18 +119,11 @@ class PolicyEngine:
         target, verdict, filled = self._judge(caller, Target(server, kind, name), arguments)
         if verdict.decision.effect == "deny":
             return results.refusal(verdict.decision.reason)
-        use = self._handles(caller, target, verdict)
-        if not (use.changes_owners or use.lists):
-            return result
-        with self._lock, self._database.begin() as connection:
-            try:
-                if problem := use.settle(connection, use.begin(connection), result):
-                    raise problem
-                result = use.screen(connection, result) if use.lists else result
-            except ShieldError as error:
-                return results.refusal(str(error))
         try:
-            return self._hidden(caller, target, filled, result)
+            shielded = self._shielded(self._handles(caller, target, verdict), result)
+            return self._hidden(caller, target, filled, shielded)
+        except ShieldError as error:
+            return results.refusal(str(error))
         except UninspectableError as error:
             return results.refusal(f"The result was withheld, since {error}.")
 
@@ -183,6 +176,17 @@ class PolicyEngine:
             filled = restored(self.policy, entries, self._table_of(caller), declared, parsed)
         verdict = self.policy.judge(caller, target, filled.arguments if filled else parsed, declared)
         return target, filled.judged(verdict) if filled else verdict, filled
+
+    def _shielded(self, use: HandleUse, result: Json) -> Json:
+        if not (use.changes_owners or use.lists):
+            return result
+        with self._lock, self._database.begin() as connection:
+            try:
+                if not (problem := use.settle(connection, use.begin(connection), result)):
+                    return use.screen(connection, result) if use.lists else result
+            except ShieldError as error:
+                problem = error
+        raise problem  # after the commit, since what the call has settled stands
 
     def _hidden(self, caller: Caller, target: Target, filled: Restored | None, result: Json) -> Json:
         if (section := self.policy.file.private) is None:

@@ -71,7 +71,7 @@ class _Walk:
         return self.members(value)
 
     def members(self, value: Json, done: str = "") -> Json:
-        copy = {}
+        copy: Json = {}
         for key, item in value.items():
             if key in _AMOUNTS and type(item) in (int, float) and self._visitor.number(item) != item:
                 copy |= {key: 0} if key == "progress" else {}  # which alone must be there
