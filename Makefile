@@ -19,6 +19,8 @@ bench: .venv/installed
 	npm install --prefix benchmarks --no-package-lock --no-audit --no-fund
 	.venv/bin/python -m benchmarks.tokens
 	.venv/bin/python -m benchmarks.revocation
+	.venv/bin/python -m benchmarks.crashes
+	.venv/bin/python -m benchmarks.scale
 	.venv/bin/python -m benchmarks.gateway
 	.venv/bin/python -m benchmarks.decisions
 	.venv/bin/python -m benchmarks.scan_source

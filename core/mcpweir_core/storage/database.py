@@ -220,6 +220,7 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
             time.sleep(0.01)
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute("PRAGMA cache_size=-65536")  # KiB at most. With less, a large revocation rereads pages
 
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -241,3 +242,16 @@ def tidy(
     (key,) = table.primary_key
     free = select(key).where(unwanted).limit(limit).with_for_update(skip_locked=True).correlate(None)
     return connection.execute(delete(table).where(key.in_(free))).rowcount
+
+
+def delete_all(connection: Connection, table: Table) -> int:
+    """For a large table that no other refers to. With a foreign key, SQLite would delete row by row."""
+    if connection.dialect.name != "sqlite":
+        return connection.execute(delete(table)).rowcount
+    count: int = connection.execute(select(func.count()).select_from(table)).scalar_one()
+    definitions = "SELECT sql FROM sqlite_master WHERE tbl_name = ? AND sql NOT NULL ORDER BY type != 'table'"
+    statements = connection.exec_driver_sql(definitions, (table.name,)).scalars().all()
+    table.drop(connection)
+    for statement in statements:
+        connection.exec_driver_sql(statement)
+    return count
