@@ -1,21 +1,17 @@
-"""Set SCREENSHOTS to a folder to keep pictures of the pages."""
-
 import json
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
 
 from mcpweir import run_campaign
 from mcpweir_core.findings.formats import ReportFormat
 from mcpweir_core.findings.severity import Severity
 from tests.fuzz.campaigns import notebook
-from tests.support import programs
+from tests.support.chromium import check_layout, keep_picture, launched
 from tests.support.deployment import ALLOW_ALL, PASSWORD
 from tests.support.fleet import POLICY, fleet
 from tests.support.raw_client import RawClient, text_of
@@ -34,13 +30,7 @@ def weir(deploy_for_module):
 
 @pytest.fixture(scope="module")
 def chromium():
-    path = programs.chromium()
-    # Nothing but loopback resolves, so the browser's own background requests go nowhere.
-    rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path, args=[rules]) as browser,
-    ):
+    with launched() as browser:
         yield browser
 
 
@@ -49,17 +39,6 @@ def callback():
     """On another site than the issuer, as a real client's is."""
     with serving(HTMLResponse("<h1>Back in the client</h1>"), lifespan="off") as port:
         yield f"http://localhost:{port}/callback"
-
-
-def check_layout(page, name):
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert page.evaluate("getComputedStyle(document.querySelector('main')).borderRadius") != "0px"
-    keep_picture(page, name)
-
-
-def keep_picture(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 900), ("dark", 900), ("light", 340)])

@@ -30,6 +30,13 @@ def test_typescript_client_signs_in_and_calls_a_tool(weir, host, way_in):
     assert json.loads(output)["structuredContent"]["cart_id"].startswith("cart_")
 
 
+def test_typescript_client_proves_its_key(weir):
+    machine = weir.add_client("--server=shop", "--require-dpop")
+    with node("dpop_client.js", weir.shop_url, machine["client_id"], machine["client_secret"]) as process:
+        output = json.loads(process.communicate()[0])
+    assert (output["type"], output["structuredContent"]["cart_id"][:5]) == ("DPoP", "cart_")
+
+
 def test_conformance_suite_gives_three_passes(weir):
     (port,) = free_ports(1)
     client = weir.add_client("--server=shop", "--public", f"--redirect-uri=http://127.0.0.1:{port}/callback")
