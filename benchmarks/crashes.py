@@ -126,8 +126,9 @@ def report(name: str, client: Client) -> int:
     counts = " | ".join(f"{client.counts[each]:,}" for each in ("rotations", "revocations", "unanswered"))
     broken = ", ".join(f"{what}: {count}" for what, count in client.broken.items())
     print(f"| {name} | {counts} | {broken or 'None'} |", flush=True)
+    total = client.broken.total()
     client.counts.clear()
-    total, client.broken = client.broken.total(), type(client.broken)()
+    client.broken.clear()
     return total
 
 

@@ -76,16 +76,20 @@ class Client:
                     self._expect(all(await self._verdicts(grant.access_token)), "a good token is refused")
                 _, spent = await self._post("/introspect", token=grant.spent)
                 self._expect(not spent["active"], "a spent refresh token works")
-                await self._refresh(grant)
+                await self._rotate(grant)
 
     async def _refresh(self, grant: Grant) -> None:
+        if await self._rotate(grant):
+            self._recent.rotated.add(grant)
+            self.counts["rotations"] += 1
+
+    async def _rotate(self, grant: Grant) -> bool:
         tokens = await self._successor(grant)
         self._expect(tokens is not None, "a rotation was lost")
         if tokens:
             grant.spent, grant.refresh_token = grant.refresh_token, tokens["refresh_token"]
             grant.access_token = tokens["access_token"]
-            self._recent.rotated.add(grant)
-            self.counts["rotations"] += 1
+        return tokens is not None
 
     async def _end_token(self, grant: Grant) -> None:
         token, grant.access_token = str(grant.access_token), None

@@ -20,6 +20,7 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
+from mcpweir import standby
 from mcpweir.application import Application
 from mcpweir.config import Config
 from mcpweir.http_protocol import BoundedHeadProtocol
@@ -75,20 +76,22 @@ def _serve(config: Config, workers: int, sockets: Path) -> None:
     for name in config.behind_gateway:
         sandbox_of(config, name)
     with contextlib.ExitStack() as stack:
-        with contextlib.closing(open_state(config)) as store:
-            if settings.logging.audit_to_stdout:
-                stack.enter_context(copying_to_stdout(config.audit_folder))
-            store.audit.record("server.started", workers=workers)
         listener, for_metrics = stack.enter_context(_listener(config.listen, "listen")), None
         if settings.metrics and settings.metrics.listen:
             for_metrics = stack.enter_context(_listener(settings.metrics.listen, "metrics.listen"))
         if settings.metrics and workers > 1:
             os.environ[SHARED_METRICS_VARIABLE] = str(sockets)  # a worker reads it as it imports the library
-        _announce(config)
-        _run(
-            _options(config, workers, partial(_start_worker, config.path, workers, sockets, for_metrics)),
-            listener,
+        options = _options(
+            config, workers, partial(_start_worker, config.path, workers, sockets, for_metrics)
         )
+        standby.wait_for_database(config, options, listener)
+        with contextlib.closing(open_state(config)) as store:
+            if settings.logging.audit_to_stdout:
+                stack.enter_context(copying_to_stdout(config.audit_folder))
+            store.audit.record("server.started", workers=workers)
+            standby.warn_if_not_durable(store)
+        _announce(config)
+        _run(options, listener)
 
 
 def _check_certificates(config: Config) -> None:

@@ -10,6 +10,7 @@ from mcpweir.cli import (
     backups,
     clients,
     fuzz,
+    grants,
     handles,
     keys,
     log,
@@ -45,7 +46,7 @@ app.add_typer(approvals.app, name="approvals")
 app.add_typer(log.app, name="log")
 app.add_typer(users.app, name="user")
 app.add_typer(clients.app, name="client")
-app.add_typer(revoke.grant_app, name="grant")
+app.add_typer(grants.app, name="grant")
 app.add_typer(keys.app, name="keys")
 
 

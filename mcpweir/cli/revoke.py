@@ -1,19 +1,15 @@
-"""`mcpweir revoke` and `mcpweir grant`."""
+"""`mcpweir revoke`."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mcpweir.cli import options
-from mcpweir.cli.options import DEFAULT_CONFIG, ConfigPath, Format, OutputFormat
+from mcpweir.cli.options import DEFAULT_CONFIG, ConfigPath
 from mcpweir_core.errors import OperatorError
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from mcpweir_core.tokens.trust import Target
-
-grant_app = options.group("See who has let which client use which server.")
 
 Names = list[str] | None
 
@@ -50,29 +46,3 @@ def revoke(
         identifiers = [identifier_of(connection, fleet, workloads, target, name) for name in names]
         ended = sum(revocations.revoke(connection, target, identifier) for identifier in identifiers)
     typer.echo(f"Revoked {what}: all access tokens so far, and {ended} grant{'' if ended == 1 else 's'}.")
-
-
-@grant_app.command("list")
-def list_grants(
-    user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")] = None,
-    output: OutputFormat = Format.TEXT,
-    config: ConfigPath = DEFAULT_CONFIG,
-) -> None:
-    """List the grants in force."""
-    from mcpweir_authz.store import grants, users
-
-    def read(connection: "Connection") -> options.Rows:
-        only = {"user_id": users.named(connection, user).id} if user else {}
-        return [
-            {
-                "id": grant.id,
-                "user": name,
-                "client_id": grant.client_id,
-                "resource": grant.resource,
-                "scopes": grant.scope.split(),
-                "expires": options.timestamp(grant.expires_at),
-            }
-            for grant, name in grants.live(connection, **only)
-        ]
-
-    options.print_rows(config, read, output, "No grants.")

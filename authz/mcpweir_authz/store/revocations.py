@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from mcpweir_authz.settings import CLOCK_SLACK, TOKEN_HORIZON
 from mcpweir_authz.store import accounts, head
+from mcpweir_core.storage.database import delete_all
 from mcpweir_core.storage.schema import approvals, grants, revocations, sessions
 from mcpweir_core.tokens.trust import Revocation, Target, handle_of
 
@@ -50,7 +51,7 @@ def revoke(
     if target == "issuer":
         connection.execute(delete(sessions))
         connection.execute(delete(approvals))
-        return connection.execute(delete(grants)).rowcount
+        return delete_all(connection, grants)
     if target == "user":
         connection.execute(delete(sessions).where(sessions.c.user_id == identifier))
     if target in _GRANT_COLUMNS:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from mcpweir_authz.store import head, revocations
 from mcpweir_core.encoding import new_id
@@ -33,6 +33,7 @@ class User(NamedTuple):
 
 
 COLUMNS = (users.c.id, users.c.name, users.c.groups, users.c.vouched_until)
+_BY_ID = select(*COLUMNS).where(users.c.id == bindparam("id"))  # built once, since each refresh asks
 
 
 def normalized(name: str) -> str:
@@ -74,7 +75,7 @@ def find_by_name(connection: Connection, name: str) -> User | None:
 
 
 def find(connection: Connection, user_id: str) -> User | None:
-    row = connection.execute(select(*COLUMNS).where(users.c.id == user_id)).first()
+    row = connection.execute(_BY_ID, {"id": user_id}).first()
     return User(*row) if row else None
 
 
