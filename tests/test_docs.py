@@ -17,7 +17,9 @@ from mcpweir.demo.client import MemoryStorage, connect, sign_in_provider
 from mcpweir.demo.processes import free_ports
 from mcpweir.operations.settings import LoggingSettings, MetricsSettings, NetworkSettings, ShutdownSettings
 from mcpweir_authz.clients.profile import profile_from_document
+from mcpweir_authz.providers.settings import ProviderSettings, SignInSettings, WorkloadSettings
 from mcpweir_authz.settings import ClientSettings, TokenSettings
+from mcpweir_authz.vault.settings import AccountSettings
 from mcpweir_core.audit.settings import AuditSettings
 from mcpweir_fuzz.settings import CampaignFile
 from mcpweir_gateway.settings import ApprovalSettings
@@ -46,6 +48,7 @@ def with_documented_policy(tmp_path, monkeypatch):
 @blocks("yaml")
 def test_config_policy_or_cases_load(block, with_documented_policy, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "key")
+    monkeypatch.setenv("CLIENT_SECRET", "secret")
     (path := Path("example.yaml")).write_text(block)
     if "hooks:" in block:
         assert CampaignFile.load(path).model_fields_set == set(CampaignFile.model_fields)
@@ -95,7 +98,16 @@ def test_every_config_key_is_documented():
         for key in model.model_fields
     ]
     assert [key for key in keys if f"`{key}`" not in page] == []
-    for model in (LoggingSettings, MetricsSettings, NetworkSettings, ShutdownSettings):
+    for model in (
+        LoggingSettings,
+        MetricsSettings,
+        NetworkSettings,
+        ShutdownSettings,
+        SignInSettings,
+        ProviderSettings,
+        WorkloadSettings,
+        AccountSettings,
+    ):
         assert [key for key in model.model_fields if not re.search(rf"`(\w+\.)?{key}`", EVERYTHING)] == []
 
 

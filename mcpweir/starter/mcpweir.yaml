@@ -8,6 +8,18 @@ listen: 127.0.0.1:8400
 # Shown on the sign-in and consent pages.
 name: mcpweir
 
+# Sign-in through your company's OpenID provider. Only those who fit a group are let in, and only to
+# servers that name it in their own `groups`.
+# sign_in:
+#   admin_group: admins
+#   providers:
+#     corp:
+#       issuer: https://id.example.com
+#       client_id: mcpweir
+#       client_secret: ${CLIENT_SECRET}
+#       groups:
+#         staff: {groups: [engineering, support]}
+
 # Without this, the data is kept in SQLite, in .mcpweir/ beside this file.
 # database: ${DATABASE_URL}
 
