@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx2
+
 from mcpweir.demo.processes import free_ports, python_module, running, wait_for_port
 
 RESOURCE = "https://billing.example.com/mcp"
@@ -23,6 +25,10 @@ class Deployment:
     @property
     def issuer(self) -> str:
         return f"http://127.0.0.1:{self.port}"
+
+    def token_of(self, client: str, secret: str) -> str:
+        form = {"grant_type": "client_credentials", "client_id": client, "client_secret": secret}
+        return str(httpx2.post(f"{self.issuer}/token", data=form, trust_env=False).json()["access_token"])
 
     def add_client(self, name: str) -> str:
         return _add_client(self.config, name)

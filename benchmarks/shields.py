@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import httpx2
-
 from benchmarks.deployment import Deployment, deployed
 from benchmarks.fuzz_real import server_named
 from mcpweir import run_campaign
@@ -74,10 +72,8 @@ def work(name: str, weir: Deployment) -> str:
     script = getattr(ordinary_work, name.partition("-")[0], None)
     if script is None:
         return "no script"
-    tokens = {}
-    for user, secret in (("bench", weir.secret), ("other", weir.add_client("other"))):
-        form = {"grant_type": "client_credentials", "client_id": user, "client_secret": secret}
-        tokens[user] = httpx2.post(f"{weir.issuer}/token", data=form, trust_env=False).json()["access_token"]
+    secrets = {"bench": weir.secret, "other": weir.add_client("other")}
+    tokens = {user: weir.token_of(user, secret) for user, secret in secrets.items()}
     try:
         ordinary_work.run_work(script, f"{weir.issuer}/mcp/app", tokens)
     except* Exception as errors:

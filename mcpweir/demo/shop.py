@@ -1,6 +1,5 @@
 """A small stateful shop on the official SDK. It knows nothing of tokens or rules, and has faults to find."""
 
-import itertools
 import secrets
 import sys
 from collections import Counter
@@ -20,7 +19,6 @@ def build_shop() -> MCPServer:
     carts: dict[str, int] = {}
     orders: dict[str, int] = {}
     deliveries: dict[str, str] = {}
-    numbers = itertools.count(1001)
 
     def balance(ledger: dict[str, int], handle: str) -> int:
         if handle not in ledger:
@@ -52,7 +50,7 @@ def build_shop() -> MCPServer:
         cart_id: str, delivery_date: Annotated[str, Field(max_length=20)] = "2040-01-01"
     ) -> dict[str, str | int]:
         """Pay for a cart."""
-        order_id = f"order_{next(numbers)}"
+        order_id = f"order_{secrets.token_hex(16)}"
         orders[order_id] = balance(carts, cart_id)
         deliveries[order_id] = delivery_date
         del carts[cart_id]

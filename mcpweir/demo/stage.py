@@ -1,8 +1,10 @@
 """The demo's deployment: a shop and mcpweir, in a temporary folder."""
 
 import contextlib
+import io
 import secrets
-import subprocess  # nosec B404
+import signal
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -53,12 +55,35 @@ class Stage:
     def shop_url(self) -> str:
         return f"{self.issuer}/mcp/shop"
 
+    @property
+    def policy(self) -> Path:
+        return self.config.with_name("policy.yaml")
+
     def command(self, *arguments: str, stdin: str = "", exit_code: int = 0) -> str:
-        command = python_module("mcpweir", *arguments, "--config", str(self.config))
-        done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)  # nosec B603
-        if done.returncode != exit_code:
-            raise OperatorError(f"`mcpweir {' '.join(arguments)}` failed: {done.stderr}")
-        return done.stdout.strip()
+        """In this process, since a new one would spend a second on imports."""
+        from mcpweir.cli import app
+
+        output, progress = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(progress), _as_a_command(stdin):
+            code = app([*arguments, "--config", str(self.config)], standalone_mode=False)
+        if (code or 0) != exit_code:
+            raise OperatorError(
+                f"`mcpweir {' '.join(arguments)}` failed: {output.getvalue()}{progress.getvalue()}"
+            )
+        return output.getvalue().strip()
+
+
+@contextlib.contextmanager
+def _as_a_command(stdin: str) -> Iterator[None]:
+    """A command sets signal handlers of its own. The demo's must come back, to end its servers."""
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)}
+    terminal, sys.stdin = sys.stdin, io.TextIOWrapper(io.BytesIO(stdin.encode()))
+    try:
+        yield
+    finally:
+        sys.stdin = terminal
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
 
 
 @contextlib.contextmanager

@@ -19,10 +19,9 @@ from mcp.types import TextContent
 
 from mcpweir.demo.browser import Browser, Page
 from mcpweir.demo.client import MemoryStorage, connect, sign_in_provider
+from mcpweir.demo.find_shield_prove import FindShieldProve
 from mcpweir.demo.stage import APPROVER, RULES, USER, Stage, set_up
 from mcpweir.demo.transcript import Transcript, expect
-
-_SHOPS_FAULTS = {"state-poisoned", "handle-cross-user", "handle-predictable"}
 
 
 def run(*, keep: bool) -> None:
@@ -31,7 +30,7 @@ def run(*, keep: bool) -> None:
     transcript = Transcript()
     transcript.chapter("Start a shop server, and mcpweir in front of it")
     with set_up() as stage, Browser() as browser:
-        asyncio.run(Story(stage, transcript, browser).tell())
+        Story(stage, transcript, browser).tell()
         if keep:
             _print_directions(stage, transcript)
             with contextlib.suppress(KeyboardInterrupt):
@@ -47,13 +46,32 @@ class Story:
         self._out = transcript
         self._browser = browser
 
-    async def tell(self) -> None:
-        stage, out, storage = self._stage, self._out, MemoryStorage()
+    def tell(self) -> None:
+        stage, out = self._stage, self._out
         out.say(f"shop     {stage.shop_upstream}  (official SDK, no security of its own)")
         out.say(f"mcpweir  {stage.shop_url}  with these rules:\n\n")
         out.say(RULES, "dim")
+        loop = FindShieldProve(stage, out)
 
+        out.chapter("An audit reads the shop and the policy, and calls no tool")
+        loop.audit()
+        out.chapter("The fuzzer calls the shop as two users, and proves what the rules do not stop")
+        loop.find()
+        out.chapter("It has written shields for those faults. They go into the policy, with no restart")
+        loop.shield()
         out.chapter("The official MCP client connects, and a person signs in")
+        tokens, client_id = asyncio.run(self._use_the_shop())
+        out.chapter("The operator revokes the user")
+        self._revoke(tokens, client_id)
+        out.chapter("A second campaign, with another seed, against the same shop")
+        loop.prove()
+        out.chapter("The audit log has all of it")
+        for command in (("log", "show", "--event", "approval"), ("log", "verify")):
+            out.command(command)
+            out.say(re.sub(r"(approval=\w{8})\w+", r"\1…", stage.command(*command)))
+
+    async def _use_the_shop(self) -> tuple[OAuthToken, str]:
+        stage, out, storage = self._stage, self._out, MemoryStorage()
         status = self._status_with(None)
         expect(status == 401, "a request without a token is refused")
         out.outcome("request without a token", f"HTTP {status}, with directions to sign in", allowed=False)
@@ -67,38 +85,7 @@ class Story:
             await self._call(client, "refund", {"order_id": order_id, "amount": 20})
             out.chapter("A large refund waits for a second person, and then runs once")
             await self._refund_with_approval(client, {"order_id": order_id, "amount": 200})
-
-        out.chapter("The operator revokes the user")
-        self._revoke(tokens, claims["client_id"])
-
-        out.chapter("The audit log has all of it")
-        for command in (("log", "show", "--event", "approval"), ("log", "verify")):
-            out.say(f"$ mcpweir {' '.join(command)}", "bold")
-            out.say(re.sub(r"(approval=\w{8})\w+", r"\1…", stage.command(*command)))
-
-        out.chapter("The fuzzer calls the shop as two users, and proves what the rules do not stop")
-        self._fuzz()
-
-    def _fuzz(self) -> None:
-        out, command = self._out, ("fuzz", "shop", "--yes", "--seed=1", "--max-sequences=10")
-        out.say(f"$ mcpweir {' '.join(command)}", "bold")
-        report = json.loads(self._stage.command(*command, "--format=json", exit_code=1))
-        first_of_each = {each["check"]: each for each in reversed(report["findings"])}
-        expect(first_of_each.keys() >= _SHOPS_FAULTS, "the fuzzer finds the shop's faults")
-        for check, finding in reversed(first_of_each.items()):
-            out.finding(finding["severity"], check, finding["message"])
-        out.say("\nThe shortest way to poison it:")
-        for number, step in enumerate(first_of_each["state-poisoned"]["reproduction"], 1):
-            shown = ", ".join(
-                f"{name}={value!r}" for name, value in step["arguments"].items() if "_id" not in name
-            )
-            out.say(
-                f"{number}. {step['identity']}: {step['tool']}({shown}){' fails' * step['failed']}", "dim"
-            )
-        summary = report["summary"]
-        out.say(
-            f"{len(report['findings'])} findings, from {summary['calls']:,} calls in {summary['seconds']} s."
-        )
+        return tokens, claims["client_id"]
 
     def _visit(self, authorization_url: str) -> str:
         out, browser = self._out, self._browser
@@ -116,6 +103,7 @@ class Story:
         self._out.outcome("tools/list", f"{', '.join(names)} (wipe_orders is hidden)", allowed=True)
         cart = await self._call(client, "create_cart", {})
         await self._call(client, "add_item", {**cart, "item": "samovar"})
+        await self._call(client, "checkout", {**cart, "delivery_date": "tomorrow"}, allowed=False)
         return str((await self._call(client, "checkout", cart))["order_id"])
 
     async def _refund_with_approval(self, client: Client, arguments: dict[str, Any]) -> None:
@@ -138,15 +126,17 @@ class Story:
         shown = ", ".join(f"{name}={value}" for name, value in arguments.items() if not name.endswith("_id"))
         self._out.outcome(
             f"{tool}({shown})",
-            json.dumps(result.structured_content) if allowed else text.partition(". ")[0],
+            json.dumps(result.structured_content)
+            if allowed
+            else text.partition(". ")[0].rpartition("arguments: ")[2],
             allowed=allowed,
         )
-        return result.structured_content if allowed else re.findall(r"http://\S+", text)[0]
+        return result.structured_content if allowed else "".join(re.findall(r"http://\S+", text))
 
     def _revoke(self, tokens: OAuthToken, client_id: str) -> None:
         out = self._out
         expect(self._status_with(tokens.access_token) != 401, "the token works before the revocation")
-        out.say(f"$ mcpweir revoke --user {USER}", "bold")
+        out.command(("revoke", "--user", USER))
         out.say(self._stage.command("revoke", "--user", USER))
         revoked_at = time.monotonic()
         while (status := self._status_with(tokens.access_token)) != 401:

@@ -1,6 +1,7 @@
 """How the demo's story looks in a terminal."""
 
 import textwrap
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -21,10 +22,13 @@ class Transcript:
         for line in text.splitlines():
             self._console.print(f"   {line}".rstrip(), style=style)
 
+    def command(self, arguments: Sequence[str]) -> None:
+        self.say(f"$ mcpweir {' '.join(arguments)}", "bold")
+
     def outcome(self, action: str, result: str, *, allowed: bool) -> None:
         verdict = Text("ok     ", "green") if allowed else Text("refused", "bold red")
         self._console.print(
-            Text.assemble("   ", verdict, f"  {action:<30} ", Text(result, "cyan" if allowed else ""))
+            Text.assemble("   ", verdict, f"  {action:<32} ", Text(result, "cyan" if allowed else ""))
         )
 
     def finding(self, severity: str, check: str, message: str) -> None:

@@ -160,12 +160,14 @@ def test_demo_tells_its_story_and_keeps_running_when_asked(tmp_path, monkeypatch
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     log = tmp_path / "transcript"
     with running(python_module("mcpweir", "demo", "--keep"), log) as demo, Browser() as browser:
-        eventually(lambda: "Ctrl-C" in log.read_text() or demo.poll() is not None, 90)
+        eventually(lambda: "Ctrl-C" in log.read_text() or demo.poll() is not None, 180)
         transcript = log.read_text()
         assert re.search(r"refused +refund\(amount=200\).*finance", transcript), transcript
         assert re.search(r"ok +refund\(amount=200\).*\n +refused +refund\(amount=200\)", transcript)
         assert re.search(r"refused +the same access token +HTTP 401", transcript)
         assert re.search(r"critical +state-poisoned\n.*delivery_date", transcript)
+        assert re.search(r"refused +checkout\(delivery_date=tomorrow\)", transcript)
+        assert re.search(r"ok +\d tools reached, as before +0 findings", transcript)
         issuer, password = re.search(r"MCP URL +(\S+)/mcp/shop.*\n.*\n +Password +(\S+)", transcript).groups()
         assert browser.submit(browser.get(issuer), username="demo", password=password).status_code == 200
         demo.send_signal(signal.SIGINT)

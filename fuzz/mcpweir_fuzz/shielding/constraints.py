@@ -18,6 +18,7 @@ FORMS: list[Json] = [
     {"pattern": r"^\d{1,9}(\.\d{1,9})?$"},
 ]
 _TYPES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
+_KINS = (r"\n\r", "\U00010000-\U0010ffff", r"\u0080-\u00ff", r"\u0100-\uffff")
 _LARGE = (2**53, 2**31 - 1, 10**6)
 
 
@@ -38,7 +39,7 @@ def separating(harmful: Sequence[Any], harmless: Sequence[Any], *, is_parsed: bo
     parts: list[Json] = []
     characters = ""
     for value in sorted(harmful, key=lambda each: len(_odd_characters(each))):
-        if not admits(_all_of(parts, characters), value):
+        if not admits(_all_of([*parts, *_without(characters, harmless)]), value):
             continue
         fitting = (each for each in _candidates(value, harmless, is_parsed) if not admits(each, value))
         found = next((each for each in fitting if all(admits(each, one) for one in harmless)), None)
@@ -53,7 +54,7 @@ def separating(harmful: Sequence[Any], harmless: Sequence[Any], *, is_parsed: bo
             parts.append(found)
         else:
             return None
-    return _all_of(parts, characters)
+    return _all_of([*parts, *_without(characters, harmless)])
 
 
 def nested(slot: Slot, schema: Json) -> Json:
@@ -108,17 +109,20 @@ def _odd_characters(value: Any) -> str:
     return "".join(dict.fromkeys(re.sub(r"[A-Za-z0-9 ]", "", value))) if is_marked else ""
 
 
-def _all_of(parts: Sequence[Json], characters: str) -> Json:
-    """A line break stands for all line breaks, and a letter of another script for all of them."""
-    ranges = {"\n": r"\n\r", "\r": r"\n\r"}
-    escaped = [
-        ranges.get(each) or (r"\u0080-\uffff" if each.isalpha() else rf"\u{ord(each):04x}")
-        if ord(each) <= 0xFFFF
-        else "\U00010000-\U0010ffff"
-        for each in characters
-    ]
+def _without(characters: str, harmless: Sequence[Any]) -> list[Json]:
+    """A character stands for all of its kind, unless one of those was seen to be harmless."""
+    ranges = []
+    for character in characters:
+        kin = next((each for each in _KINS if re.match(f"[{each}]", character)), "")
+        is_alone = not kin or any(re.search(f"[{kin}]", each) for each in harmless if isinstance(each, str))
+        own = character if ord(character) > 0xFFFF else rf"\u{ord(character):04x}"
+        ranges.append(own if is_alone else kin)
+    return [{"pattern": f"^[^{''.join(dict.fromkeys(ranges))}]*$"}] if ranges else []
+
+
+def _all_of(parts: Sequence[Json]) -> Json:
     merged: Json = {}
-    for part in [*parts, *([{"pattern": f"^[^{''.join(dict.fromkeys(escaped))}]*$"}] if escaped else [])]:
+    for part in parts:
         if merged.keys().isdisjoint(part):
             merged |= part
         else:

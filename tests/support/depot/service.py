@@ -47,7 +47,8 @@ class Depot:
         if unknown := set(faults) - set(FAULTS):
             raise ValueError(f"unknown faults: {sorted(unknown)}")
         warehouse, self._issuer = Warehouse(faults), Issuer(faults)
-        self.tokens = {name: self._issuer.issue(name) for name in ("alice", "bob")}
+        self.issue = self._issuer.issue
+        self.tokens = {name: self.issue(name) for name in ("alice", "bob")}
         self.foreign_token = self._issuer.issue("alice", f"{AUDIENCE}-staging")
         self._tally = Tally(warehouse, None)
         server = DepotServer(warehouse, self._issuer, faults)
