@@ -23,6 +23,8 @@ def fill(store: Store, count: int, servers: int, resource_prefix: str, clients: 
     now, users = time.time(), max(1, count // GRANTS_PER_USER)
     common = {"password_hash": "none", "groups": ["staff"], "created_at": now}
     with store.database.transaction() as connection:
+        if store.database.is_sqlite:
+            connection.exec_driver_sql("PRAGMA cache_size=-1000000")  # only to fill it sooner
         connection.execute(
             insert(schema.users), [{"id": f"user:{n}", "name": f"user-{n}", **common} for n in range(users)]
         )

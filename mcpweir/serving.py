@@ -75,6 +75,8 @@ def _serve(config: Config, workers: int, sockets: Path) -> None:
     InForce(config.policy_files)
     for name in config.behind_gateway:
         sandbox_of(config, name)
+    # Uvicorn raises the signal again once it has stopped, which by default would skip our own tidying up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with contextlib.ExitStack() as stack:
         listener, for_metrics = stack.enter_context(_listener(config.listen, "listen")), None
         if settings.metrics and settings.metrics.listen:
@@ -158,8 +160,6 @@ def _run(options: uvicorn.Config, listener: socket.socket) -> None:
     if options.workers > 1:
         _Supervisor(options, sockets=[listener]).run()
         return
-    # Uvicorn raises the signal again once it has stopped, which by default would skip our own tidying up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     worker = uvicorn.Server(options)
     worker.run([listener])
     if not worker.started:

@@ -116,11 +116,14 @@ def latest(connection: Connection, limit: int, /, **equal_to: str) -> list[tuple
 
 
 def _in_force(equal_to: dict[str, str]) -> Select[*tuple[Any, ...]]:
+    # A user has few grants and a server has many, which SQLite does not know. `+ ""` hides an index from it.
+    columns = {name: grants.c[name] + "" if "user_id" in equal_to else grants.c[name] for name in equal_to}
+    columns["user_id"] = grants.c.user_id
     return (
         select(grants, users.c.name)
         .join_from(grants, users)
         .where(grants.c.redeemed, grants.c.expires_at > time.time())
-        .where(*(grants.c[column] == value for column, value in equal_to.items()))
+        .where(*(columns[name] == value for name, value in equal_to.items()))
     )
 
 
