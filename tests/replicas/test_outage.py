@@ -10,7 +10,7 @@ from mcpweir.config import Config
 from mcpweir.demo.processes import wait_for_port
 from mcpweir_core.storage.postgresql import is_down
 from tests.support.deployment import SERVERS
-from tests.support.postgresql import create_database
+from tests.support.postgresql import create_database, sql
 from tests.support.raw_client import RawClient
 from tests.support.recording import recording
 from tests.support.relay import relay_to
@@ -88,3 +88,13 @@ def test_nothing_is_allowed_until_the_database_is_back(weir, upstream, failure):
     weir.relay.open()
     eventually(lambda: is_ready(weir))
     assert [send().status_code for send in (*requests, lambda: client.post(call))] == [200] * 5
+
+
+def test_database_that_comes_back_without_its_last_commits_ends_all_tokens(weir):
+    url, revoked = weir.settings["database"], weir.flow().tokens()
+    ((sequence,),) = sql(url, "SELECT sequence FROM head")
+    weir.http.post("/revoke", data={"token": revoked["access_token"], "client_id": weir.client_id})
+    assert not weir.accepts(revoked["access_token"])
+    sql(url, f"DELETE FROM revocations WHERE sequence > {sequence}; UPDATE head SET sequence = {sequence}")
+    assert not weir.accepts(revoked["access_token"])
+    assert weir.refresh(revoked["refresh_token"]).status_code == 400
