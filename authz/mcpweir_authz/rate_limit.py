@@ -34,3 +34,7 @@ class RateLimit:
         if hits >= self._limit.hits:
             raise LimitReachedError(ends_at - now)
         self._windows[address] = (hits + 1, ends_at)
+
+    def give_back(self, address: str) -> None:
+        if window := self._windows.get(address):
+            self._windows[address] = (max(0, window[0] - 1), window[1])

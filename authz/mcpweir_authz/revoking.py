@@ -19,7 +19,7 @@ def identifier_of(
 ) -> str:
     """A name that matches nothing is an error, or a typo would look like a revocation."""
     if target == "user":
-        return (users.find(connection, name) or users.named(connection, name)).id
+        return users.named(connection, name).id
     if target == "server":
         return _resource(connection, fleet, name)
     if target == "client" and name.startswith(PREFIX):

@@ -47,6 +47,7 @@ from mcpweir_authz.pages.site import build_site
 from mcpweir_authz.providers import workloads
 from mcpweir_authz.providers.identity_provider import IdentityProvider
 from mcpweir_authz.providers.rechecks import Rechecks
+from mcpweir_authz.providers.remote_issuer import TIMEOUT_SECONDS
 from mcpweir_authz.settings import IssuerSettings
 from mcpweir_authz.store import head, one_time
 from mcpweir_authz.store.upkeep import keep_up
@@ -66,7 +67,8 @@ log = logging.getLogger(__name__)
 
 _UPKEEP_SECONDS = 60
 _CHORE_SECONDS = 1
-_LAST_CHORE_SECONDS = 5
+
+Chore = Callable[[], Awaitable[bool | None]]  # true if there may be more to do at once
 
 
 class AuthorizationService:
@@ -86,6 +88,7 @@ class AuthorizationService:
         if settings.sign_in.admin_group:
             store.audit.observers.append(self._board.observe)
 
+        by_issuer = workloads.by_issuer(settings.workloads)
         self._server = server = OAuthServer(
             self.access_tokens,
             fleet,
@@ -93,7 +96,7 @@ class AuthorizationService:
             store,
             self.minter,
             providers,
-            workloads.by_issuer(settings.workloads),
+            by_issuer,
         )
         server.register_grant(MachineGrant)
         server.register_grant(RefreshGrant)
@@ -102,7 +105,8 @@ class AuthorizationService:
             server.register_grant(grant)
 
         fetcher = GuardedFetcher(allow_loopback=parse_http_url(settings.issuer).is_loopback)
-        self._directory = ClientDirectory(settings.clients, store.database, trust, fetcher)
+        configured = [workload.client for each in by_issuer.values() for workload in each]
+        self._directory = ClientDirectory(settings.clients, store.database, trust, fetcher, configured)
         self.routes = self._endpoints()
         self.site = self._pages(approvals)
 
@@ -113,10 +117,10 @@ class AuthorizationService:
     async def running(self) -> AsyncIterator[None]:
         # After a restore, this lifts new tokens above the revocations that verifiers still remember.
         await self._store.database.write(head.advance)
-        await self._rechecks.begin()
+        await self._rechecks.begin(takes_passwords=self._settings.sign_in.passwords)
         await self._retirement.begin()
         for_accounts = _CHORE_SECONDS if self.vault.settings else _UPKEEP_SECONDS
-        chores: dict[str, tuple[Callable[[], Awaitable[None]], float]] = {
+        chores: dict[str, tuple[Chore, float]] = {
             "sweep the database": (
                 partial(keep_up, self._store, self._settings.tokens.key_lifetime),
                 _UPKEEP_SECONDS,
@@ -135,7 +139,7 @@ class AuthorizationService:
             finally:
                 # A refresh that is cut off would lose the token that its provider has just rotated.
                 stopping.set()
-                await asyncio.gather(tasks.finish(_LAST_CHORE_SECONDS), self.vault.finish())
+                await asyncio.gather(tasks.finish(TIMEOUT_SECONDS), self.vault.finish())
 
     def _endpoints(self) -> dict[str, App]:
         server, store, clients = self._server, self._store, self._settings.clients
@@ -196,13 +200,12 @@ class AuthorizationService:
         )
 
 
-async def _repeat(
-    what: str, chore: Callable[[], Awaitable[None]], seconds: float, stopping: asyncio.Event
-) -> None:
+async def _repeat(what: str, chore: Chore, seconds: float, stopping: asyncio.Event) -> None:
     has_failed = False
     while not stopping.is_set():
         try:
-            await chore()
+            if await chore():
+                continue
             has_failed = False
         except Exception as error:  # the next round does the same work
             if not has_failed:

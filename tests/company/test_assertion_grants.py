@@ -13,7 +13,8 @@ from mcpweir import OperatorError
 from mcpweir.config import Config
 from mcpweir.demo.client import MemoryStorage
 from mcpweir.demo.shop import build_shop
-from mcpweir_authz.clients.profile import ASSERTION_GRANT
+from mcpweir_authz.clients.profile import ASSERTION_GRANT, EXCHANGE_GRANT
+from mcpweir_authz.grants.token_exchange import ACCESS_TYPE
 from mcpweir_core.durations import DAY
 from tests.support.assertions import ClientKey
 from tests.support.deployment import BILLING, SERVERS, WIKI, claims_of, error_of
@@ -21,6 +22,7 @@ from tests.support.provider import GROUPS
 from tests.support.servers import serving
 
 FORGER = ClientKey("RS256")
+GITHUB = "https://token.actions.githubusercontent.com"
 JOB = {"sub": "repo:example/shop:ref:refs/heads/main", "repository_id": "42"}
 
 
@@ -113,6 +115,17 @@ def test_it_is_the_same_user_as_in_the_browser_and_can_be_revoked(weir, provider
     )
 
 
+def test_assertions_kept_in_stock_end_with_a_revocation(weir, provider, clock):
+    assert present(weir, assertion(weir, provider, sub="leaver"), **weir.app).status_code == 200
+    kept = assertion(weir, provider, sub="leaver")
+    weir.command("revoke", "--user", "corp/leaver")
+    clock.shift(2)
+    assert [
+        present(weir, each, **weir.app).status_code
+        for each in (kept, assertion(weir, provider, sub="leaver"))
+    ] == [400, 200]
+
+
 def test_an_identity_assertion_gives_only_what_it_says(weir, provider):
     def outcome(fields=None, **changes):
         answer = present(weir, assertion(weir, provider, **changes), **fields or weir.app).json()
@@ -121,6 +134,7 @@ def test_an_identity_assertion_gives_only_what_it_says(weir, provider):
     for change in (
         *(
             {"key": FORGER},
+            {"cnf": {"jkt": "k"}},
             {"iss": "https://cluster.example"},
             {"typ": "JWT"},
             {"client_id": "other"},
@@ -160,6 +174,9 @@ def test_a_workload_needs_no_secret_and_lives_no_longer_than_its_jwt(weir, provi
         expiry,
     ]
     assert weir.records("token.issued")[-1]["workload"] == JOB["sub"]
+    subject = {"subject_token": again, "subject_token_type": ACCESS_TYPE, "client_id": "workload/deploy"}
+    again = weir.token(grant_type=EXCHANGE_GRANT, **subject).json()["access_token"]
+    assert error_of(weir.machine_token({"client_id": "workload/deploy"}))[1] == "unauthorized_client"
     weir.command("revoke", "--client", "workload/deploy")
     assert (weir.accepts(token), weir.accepts(again)) == (False, False)
 
@@ -210,6 +227,8 @@ def test_other_workloads_get_nothing(weir, provider):
     [
         ({"claims": {"sub": "*"}}, "would admit every workload"),
         ({"claims": {"aud": "us", "sub": ["a", "**"]}}, "would admit every workload"),
+        ({"issuer": GITHUB, "claims": {"ref": "refs/heads/main"}}, "strangers' projects"),
+        ({"issuer": GITHUB, "claims": {"sub": "repo:example*/shop:*"}}, "strangers' projects"),
         ({"servers": ["biling"]}, "Did you mean 'billing'?"),
         ({"scopes": ["wiki:read"]}, "'wiki:read' is not known"),
         ({"jwks": "{}"}, "list of 'keys'"),

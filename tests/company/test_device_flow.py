@@ -8,6 +8,7 @@ from mcpweir_core.durations import MINUTE
 from mcpweir_core.encoding import digest
 from tests.support.deployment import WIKI, claims_of, error_of
 from tests.support.devices import Device
+from tests.support.provider import press
 
 
 @pytest.fixture
@@ -63,6 +64,13 @@ def test_denied_expired_and_revoked_requests_give_nothing(weir, clock):
     assert [error_of(each.poll())[1] for each in (denied, revoked)] == ["access_denied", "invalid_grant"]
     clock.shift(11 * MINUTE)
     assert (error_of(late.poll())[1], late.consent_page(weir.browser).status_code) == ("expired_token", 400)
+
+
+def test_a_person_can_revoke_a_device_that_has_yet_to_fetch_its_tokens(weir):
+    browser = weir.browser_of(weir.add_user("staff"))
+    device = Device(weir).decide(browser=browser)
+    press(browser, browser.get(weir.url), "/account/revoke", grants="all")
+    assert error_of(device.poll()) == (400, "invalid_grant")
 
 
 def test_only_a_signed_in_person_of_the_right_group_can_try_codes_and_only_a_few(weir):

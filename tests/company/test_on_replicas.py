@@ -165,7 +165,11 @@ def test_an_admin_adds_a_second_factor_sees_both_replicas_and_revokes(weir, page
 
 def test_one_refresh_serves_callers_on_both_replicas(weir, steered, upstream):
     url, browser = f"{weir.url}/mcp/calendar", weir.browser_of(weir.add_user("staff"))
-    token, before = weir.flow(browser, resource=url).tokens()["access_token"], steered.control(lifetime=1)
+    token, before = (
+        weir.flow(browser, resource=url).tokens()["access_token"],
+        steered.refreshes_by(weir.account),
+    )
+    steered.control(lifetime=1)
     steered.connect(weir, browser, "calendar", subject := steered.add_person())
     steered.control(lifetime=3600)
     time.sleep(1)
@@ -173,9 +177,9 @@ def test_one_refresh_serves_callers_on_both_replicas(weir, steered, upstream):
     results = racing(weir, lambda replica: RawClient(f"{replica.url}/mcp/calendar", token).call("read"), 16)
     (sent,) = {each["headers"]["authorization"].removeprefix("Bearer ") for each in upstream.received}
     assert [each["content"] for each in results] == [[]] * 16
-    assert (steered.subject_of(weir.account, sent), steered.control()["refreshes"]) == (
+    assert (steered.subject_of(weir.account, sent), steered.refreshes_by(weir.account)) == (
         subject,
-        before["refreshes"] + 1,
+        before + 1,
     )
 
 

@@ -7,7 +7,7 @@ from mcpweir import OperatorError
 from mcpweir.config import Config
 from mcpweir.demo.browser import Browser, Page
 from mcpweir_authz.providers import claims
-from mcpweir_core.durations import HOUR, MINUTE
+from mcpweir_core.durations import MINUTE
 from tests.support.assertions import ClientKey
 from tests.support.deployment import WIKI, claims_of, error_of, query_of
 from tests.support.provider import press
@@ -67,6 +67,8 @@ def test_users_are_keyed_by_subject_and_never_by_name_or_email(weir, provider):
     ]
     provider.describe(first, groups=["engineering"], preferred_username="renamed", email="new@example.com")
     assert (len(set(ids)), id_of(provider.sign_in(weir, first))) == (3, ids[1])
+    with pytest.raises(OperatorError, match=f"Give an id: {ids[1]}, {ids[2]}"):
+        weir.command("revoke", "--user", f"corp/{weir.user}")
 
 
 def test_the_way_back_works_once_and_only_for_the_browser_that_left(weir, provider):
@@ -108,6 +110,11 @@ def test_a_demand_for_a_new_sign_in_reaches_the_provider(weir, provider):
     departure = provider.leave(weir, browser, weir.flow(prompt="login").url)
     assert query_of(departure)["prompt"] == "login consent"
     assert browser.get(provider.visit(browser, departure, subject)).status_code == 303
+    url = httpx2.URL(provider.leave(weir, browser, weir.flow(prompt="login").url).headers["location"])
+    stripped = browser.get(
+        url.copy_remove_param("prompt").copy_remove_param("max_age"), follow_redirects=True
+    )
+    assert Page(stripped).heading == "Corp ID did not sign you in"
 
 
 def test_logging_out_at_the_provider_ends_access(weir, provider):
@@ -163,7 +170,6 @@ def test_the_provider_is_asked_again_without_the_users_help(deploy, new_database
     weir = with_provider(deploy(database=new_database(), tokens={"access_lifetime": "1h"}), provider)
     kept, disabled, demoted = subjects = [provider.add_person("accounting") for _ in range(3)]
     tokens = {each: weir.flow(provider.sign_in(weir, each)).tokens() for each in subjects}
-    before = provider.control()["refreshes"]
     provider.describe(disabled)
     provider.describe(demoted, groups=["engineering"])
     clock.shift(16 * MINUTE)
@@ -171,14 +177,14 @@ def test_the_provider_is_asked_again_without_the_users_help(deploy, new_database
     assert [weir.accepts(tokens[each]["access_token"]) for each in subjects] == [True, False, False]
     assert [weir.refresh(tokens[each]["refresh_token"]).status_code for each in subjects] == [200, 400, 400]
     clock.shift(16 * MINUTE)  # with the refresh token that the provider has rotated
-    eventually(lambda: provider.control()["refreshes"] == before + 3)
+    eventually(lambda: provider.refreshes_by(weir.corp) == 3)
     assert weir.accepts(tokens[kept]["access_token"])
 
 
 def test_access_lapses_when_the_provider_cannot_be_asked(deploy, steered, clock):
     provider = steered
-    silent = with_provider(deploy(), provider)
-    without_refresh = with_provider(deploy(), provider, scopes=["profile"], lapse_after="1h")
+    silent = with_provider(deploy(), provider, lapse_after="20m")
+    without_refresh = with_provider(deploy(), provider, scopes=["profile"], lapse_after="20m")
     subject = provider.add_person("engineering")
     browser = provider.sign_in(without_refresh, subject)
     short, long = (
@@ -186,12 +192,46 @@ def test_access_lapses_when_the_provider_cannot_be_asked(deploy, steered, clock)
         silent.flow(provider.sign_in(silent, subject)).tokens(),
     )
     provider.control(failing=["/token"])
-    clock.shift(HOUR - MINUTE)
+    clock.shift(19 * MINUTE)
     short = without_refresh.refresh(short["refresh_token"]).json()
     assert short["expires_in"] <= MINUTE
-    clock.shift(8 * HOUR)
+    clock.shift(2 * MINUTE)
     assert error_of(without_refresh.refresh(short["refresh_token"])) == (400, "invalid_grant")
     assert silent.refresh(long["refresh_token"]).status_code == 503
+    provider.control(failing=[])
+    provider.sign_in(without_refresh, subject)
+    assert error_of(without_refresh.refresh(short["refresh_token"])) == (400, "invalid_grant")
+
+
+def test_a_new_sign_in_does_not_hide_what_the_provider_has_revoked(deploy, provider, clock):
+    weir, subject = with_provider(deploy(), provider), provider.add_person("engineering")
+    stolen = weir.flow(provider.sign_in(weir, subject)).tokens()["refresh_token"]
+    revocation = {"token": provider.control()["refreshToken"]}
+    provider.http.post(
+        f"{provider.issuer}/token/revocation",
+        data=revocation,
+        auth=(weir.corp["client_id"], weir.corp["client_secret"]),
+    )
+    provider.sign_in(weir, subject)
+    clock.shift(16 * MINUTE)
+    eventually(lambda: weir.records("user.signed_out"))
+    assert error_of(weir.refresh(stolen)) == (400, "invalid_grant")
+
+
+def test_forged_codes_cannot_use_up_the_providers_quota(deploy, provider):
+    weir, browser = with_provider(deploy(), provider), Browser()
+    answers = [
+        browser.get(
+            f"{weir.url}/sign-in/corp/callback",
+            params={
+                "code": "forged",
+                "iss": provider.issuer,
+                "state": query_of(provider.leave(weir, browser))["state"],
+            },
+        )
+        for _ in range(21)
+    ]
+    assert [each.status_code for each in answers] == [400] * 20 + [429]
 
 
 def test_a_provider_that_leaves_the_config_takes_its_users_along(deploy, provider):
@@ -204,7 +244,9 @@ def test_a_provider_that_leaves_the_config_takes_its_users_along(deploy, provide
 def test_passwords_can_be_turned_off(deploy, provider):
     weir = with_provider(deploy(), provider)
     form = (browser := Browser()).get(weir.url)
+    tokens = weir.flow().tokens()
     weir.restart(sign_in=weir.settings["sign_in"] | {"passwords": False})
+    assert weir.refresh(tokens["refresh_token"]).status_code == 400
     assert "password" not in Page(browser.get(weir.url)).fields
     assert press(browser, form, "/sign-in", username=weir.user, password="any").status_code == 405
 

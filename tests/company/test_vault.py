@@ -120,7 +120,7 @@ def test_an_account_cannot_be_planted_on_another_user(weir, provider, person):
 def test_racing_callers_share_one_refresh(weir, provider, person, upstream, clock):
     user = person().connect()
     for _ in range(2):  # the second needs the refresh token that the first has rotated
-        earlier, refreshes = user.token_sent(), provider.control()["refreshes"]
+        earlier, refreshes = user.token_sent(), provider.refreshes_by(weir.account)
         clock.shift(HOUR)
         user.renew()
         upstream.reset()
@@ -129,7 +129,7 @@ def test_racing_callers_share_one_refresh(weir, provider, person, upstream, cloc
                 each["content"] == [] for each in pool.map(lambda _: user.client.call("read"), range(32))
             )
         (sent,) = {each["headers"]["authorization"].removeprefix("Bearer ") for each in upstream.received}
-        assert (sent != earlier, user.is_in_force(sent), provider.control()["refreshes"]) == (
+        assert (sent != earlier, user.is_in_force(sent), provider.refreshes_by(weir.account)) == (
             True,
             True,
             refreshes + 1,
@@ -221,8 +221,21 @@ def test_an_account_outlasts_a_logout_at_the_identity_provider_only_for_days(
     user.renew()
     assert user.token_sent() == token
     log_out()
-    clock.shift(8 * DAY)
+    clock.shift(15 * DAY)
     eventually(lambda: not user.is_in_force(token))
+
+
+def test_connecting_anew_does_not_cancel_a_revocation(steered, weir, person):
+    user = person().connect()
+    token, first = user.token_sent(), user.subject
+    steered.control(failing=["/token/revocation"])
+    press(user.browser, user.browser.get(weir.url), "/account/revoke", account="calendar")
+    user.subject = steered.add_person()
+    user.connect()
+    assert steered.subject_of(weir.account, token) == first
+    steered.control(failing=[])
+    eventually(lambda: steered.subject_of(weir.account, token) is None)
+    assert user.is_in_force(user.token_sent())
 
 
 def test_pinning_borrows_a_users_account(weir, person):

@@ -4,7 +4,7 @@ import { json } from "node:stream/consumers";
 import Provider from "oidc-provider";
 
 const [port, privateJwk] = process.argv.slice(2);
-const state = { people: {}, failing: [], lifetime: 3600, refreshes: 0 };
+const state = { people: {}, failing: [], lifetime: 3600, refreshes: [] };
 
 const provider = new Provider(`http://127.0.0.1:${port}`, {
   jwks: { keys: [JSON.parse(privateJwk)] },
@@ -24,7 +24,8 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
   fetch: (url, options) => fetch(url, { ...options, dispatcher: undefined }), // it refuses loopback otherwise
 });
 provider.on("grant.success", (context) => {
-  state.refreshes += context.oidc.params.grant_type === "refresh_token";
+  if (context.oidc.params.grant_type === "refresh_token") state.refreshes.push(context.oidc.client.clientId);
+  state.refreshToken = context.body.refresh_token;
   state.sid = context.oidc.entities.AuthorizationCode?.sid ?? state.sid;
 });
 

@@ -25,6 +25,9 @@ class Provider:
     def control(self, **changes):
         return self.http.post(f"{self.issuer}/control", json=changes).json()
 
+    def refreshes_by(self, client):
+        return self.control()["refreshes"].count(client["client_id"])
+
     def add_person(self, *groups, **claims):
         subject = secrets.token_hex(6)
         self.describe(subject, **{"preferred_username": f"p{subject}", "groups": groups} | claims)

@@ -1,6 +1,7 @@
 """Find a client by its id: in the config, in the database, or at its URL."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -35,8 +36,14 @@ class UnusableDocumentError(InvalidClientError):
 
 class ClientDirectory:
     def __init__(
-        self, settings: ClientSettings, database: Database, trust: Trust, fetcher: GuardedFetcher
+        self,
+        settings: ClientSettings,
+        database: Database,
+        trust: Trust,
+        fetcher: GuardedFetcher,
+        workloads: Iterable[Client],
     ) -> None:
+        self._workloads = {client.id: client for client in workloads}
         self._settings = settings
         self._database = database
         self._trust = trust
@@ -55,7 +62,7 @@ class ClientDirectory:
         cursor = self._trust.cursor
         cached_at, client = self._stored.get(client_id, (None, None))
         if client is None or cached_at != cursor or (client.expires_at and client.expires_at <= time.time()):
-            client = await self._database.read(clients.find, client_id)
+            client = self._workloads.get(client_id) or await self._database.read(clients.find, client_id)
             if client is not None and client.origin == "registration":
                 client = self._as_admitted(client)
             if client is None:

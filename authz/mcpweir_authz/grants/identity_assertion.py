@@ -17,6 +17,7 @@ from mcpweir_authz.store import clients, grants, head, identities, one_time
 from mcpweir_authz.store.users import User
 from mcpweir_core.durations import HOUR
 from mcpweir_core.encoding import new_id
+from mcpweir_core.tokens.trust import EVERYTHING, handle_of
 
 
 class IdentityAssertionGrant(JwtBearerGrant):
@@ -52,7 +53,10 @@ class IdentityAssertionGrant(JwtBearerGrant):
         expires_at = now + self.server.settings.access_lifetime
         user = identities.find_or_add(connection, self._provider, self._person)
         user = user._replace(groups=self._person.groups, vouched_until=expires_at)
-        scopes = self._scopes(server, user)
+        scopes, key = self._scopes(server, user), self.key_for(server)
+        self._refuse_if_revoked(user, server)
+        if "cnf" in claims and claims["cnf"] != {"jkt": key}:
+            raise self.refusal("is bound to a key. Send a DPoP proof by that key")
         grant = grants.without_code(
             f"assertion:{new_id()}",
             user.id,
@@ -65,9 +69,19 @@ class IdentityAssertionGrant(JwtBearerGrant):
         )
         grants.add(connection, grant)
         clients.mark_used(connection, request.client, self.server.settings.refresh_lifetime)
-        return self.server.minter.for_person(
-            user, grant, server, scopes, request.sequence, self.key_for(server)
-        )
+        return self.server.minter.for_person(user, grant, server, scopes, request.sequence, key)
+
+    def _refuse_if_revoked(self, user: User, server: Server) -> None:
+        """A client could keep assertions in stock. Sequence numbers follow the clock, in microseconds."""
+        handles = [
+            handle_of("user", user.id),
+            handle_of("client", self.request.client.id),
+            handle_of("server", server.canonical),
+            EVERYTHING,
+        ]
+        # `iat` is rounded down, so one from the very second of a revocation may be from before it.
+        if self.server.access_tokens.trust.is_revoked(handles, int(self._claims["iat"] * 1_000_000)):
+            raise self.refusal("was issued before a revocation. Get a new one")
 
     def _server(self) -> Server:
         fleet, named = self.server.fleet, self._claims["resource"]

@@ -1,5 +1,6 @@
 """What the two JWT bearer grants (RFC 7523 section 2.1) share. The JWT's `typ` tells them apart."""
 
+import math
 import time
 from collections.abc import Collection
 from typing import Any, ClassVar
@@ -54,8 +55,11 @@ class JwtBearerGrant(ExtensionGrant):
         # Every audience must be us, or another server that was sent this assertion could use it here.
         if not public_keys.is_only_for(claims, audiences):
             raise self.refusal("must have this issuer as its only 'aud'")
-        if claims["exp"] > time.time() + self.MAX_LIFETIME + public_keys.LEEWAY_SECONDS:
-            raise self.refusal(f"must expire within {self.MAX_LIFETIME // HOUR} h")
+        if (
+            claims["exp"]
+            > min(time.time(), claims.get("iat", math.inf)) + self.MAX_LIFETIME + public_keys.LEEWAY_SECONDS
+        ):
+            raise self.refusal(f"must last at most {self.MAX_LIFETIME // HOUR} h")
         return claims
 
     @property

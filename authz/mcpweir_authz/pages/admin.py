@@ -101,10 +101,8 @@ class AdminPages:
     def _identifier(self, connection: Connection, target: Target, name: str) -> str:
         try:
             return identifier_of(connection, self._fleet, self._workloads, target, name)
-        except OperatorError:
-            raise PageError(
-                404, f"There is no such {target}", "It may have ended already.", link=_BACK
-            ) from None
+        except OperatorError as error:
+            raise PageError(404, f"No {target} was found", str(error), link=_BACK) from None
 
     def _overview(self, connection: Connection, sought: str) -> dict[str, Any]:
         now, hours = time.time(), decision_board.by_hour(connection)

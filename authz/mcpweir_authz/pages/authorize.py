@@ -69,7 +69,7 @@ class AuthorizePages:
                     raise LoginRequiredError("The user has to sign in.")
                 next_path = f"{AUTHORIZE_PATH}?{prompts.query()}"
                 return self._sign_in.form(
-                    http, next_path, request.form.get("login_hint", ""), fresh=prompts.wants_fresh_sign_in
+                    http, next_path, request.form.get("login_hint", ""), fresh=prompts.fresh_sign_in
                 )
             prompts.check_hint(session)
             scopes = _grantable_scopes(request, session)
@@ -123,7 +123,7 @@ class AuthorizePages:
             device_address=None,
             destination=redirect_uris.destination(redirect_uri),
             on_device=redirect_uris.is_on_device(redirect_uri),
-            switch_url=f"{AUTHORIZE_PATH}?{prompts.query(prompt='login')}",
+            switch_url=f"{AUTHORIZE_PATH}?{prompts.query(prompt='select_account')}",
             **consent.described(session.user, request.client, request.target, scopes),
             **self._browsers.form(http, CONSENT_PATH, request=prompts.query(), scope=" ".join(scopes)),
         )

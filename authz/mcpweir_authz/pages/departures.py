@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from fastapi import Request
-from sqlalchemy import Connection, delete, insert
+from sqlalchemy import Connection, delete, insert, select
 
 from mcpweir_authz.forms import Form
 from mcpweir_authz.pages.browser import Cookie, expired_form
@@ -14,11 +14,15 @@ from mcpweir_authz.rate_limit import RateLimit, address_of
 from mcpweir_core.durations import MINUTE
 from mcpweir_core.encoding import new_secret
 from mcpweir_core.storage.counters import Limit
+from mcpweir_core.storage.database import tidy
 from mcpweir_core.storage.schema import departures
 from mcpweir_core.storage.store import Store
 
 LIFETIME = 15 * MINUTE
-PER_ADDRESS = Limit(600, MINUTE)
+PER_ADDRESS = Limit(300, MINUTE)
+# Each costs a request to the provider, under our own credentials and so from our quota.
+FAILURES_PER_ADDRESS = Limit(20, MINUTE)
+MAX_WAITING = 10_000
 _MAX_PATH_LENGTH = 8 * 1024
 
 
@@ -37,6 +41,7 @@ class Departures:
         self._store = store
         self._cookie = cookie
         self._limit = RateLimit(PER_ADDRESS)
+        self._failures = RateLimit(FAILURES_PER_ADDRESS)
 
     async def leave(
         self,
@@ -45,7 +50,9 @@ class Departures:
         return_path: str,
         scopes: list[str],
         next_path: str = "/",
-        fresh_prompt: str | None = None,
+        prompt: str | None = None,
+        *,
+        is_fresh: bool = False,
     ) -> str:
         """The URL to send the browser to."""
         self._limit.take(address_of(request.scope))
@@ -54,20 +61,18 @@ class Departures:
         state = new_secret("")
         key = self._key(request, return_path, state)
         more = {"nonce": self._store.mac("nonce", key)} if "openid" in scopes else {}
-        if fresh_prompt:  # with `max_age`, the provider has to say when they signed in
-            more |= {"prompt": fresh_prompt, "max_age": str(LIFETIME)}
+        more |= {"prompt": prompt} if prompt else {}
+        more |= {"max_age": str(LIFETIME)} if is_fresh else {}  # so that it has to say when they signed in
         url = await client.authorization_url(
             self._issuer + return_path, state, self._verifier(key), scopes, **more
         )
         row = {
             "key": key,
             "next_path": next_path,
-            "is_fresh": bool(fresh_prompt),
+            "is_fresh": is_fresh,
             "expires_at": time.time() + LIFETIME,
         }
-        await self._store.database.write(
-            lambda connection: connection.execute(insert(departures).values(row))
-        )
+        await self._store.database.write(_add, row)
         return url
 
     async def take_back(self, request: Request, client: OAuthClient) -> Return:
@@ -81,8 +86,10 @@ class Departures:
                 raise expired_form()
             return row.next_path, row.expires_at - LIFETIME if row.is_fresh else None
 
+        self._failures.take(address := address_of(request.scope))
         next_path, fresh_since = await self._store.database.write(spend)
         tokens = await client.redeem(answer, self._issuer + path, self._verifier(key))
+        self._failures.give_back(address)
         return Return(tokens, self._store.mac("nonce", key), next_path, fresh_since)
 
     def _key(self, request: Request, return_path: str, state: str) -> str:
@@ -90,3 +97,10 @@ class Departures:
 
     def _verifier(self, key: str) -> str:
         return self._store.mac("code verifier", key)
+
+
+def _add(connection: Connection, row: dict[str, object]) -> None:
+    """The oldest make room, so a flood neither fills the disk nor shuts the door."""
+    connection.execute(insert(departures).values(row))
+    surplus = select(departures.c.key).order_by(departures.c.expires_at.desc()).offset(MAX_WAITING)
+    tidy(connection, departures, departures.c.key.in_(surplus.correlate(None)))

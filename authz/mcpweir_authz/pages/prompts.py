@@ -19,7 +19,8 @@ class Prompts:
         self._form = form
         self._values = set(form.data.get("prompt", "").split())
         self.is_silent = "none" in self._values
-        self.wants_fresh_sign_in = bool(self._values & _FRESH_SIGN_IN) or "max_age" in form.data
+        is_demanded = "login" in self._values or "max_age" in form.data
+        self.fresh_sign_in = "demanded" if is_demanded else "offered" if self._values & _FRESH_SIGN_IN else ""
 
     def validate(self) -> None:
         if self.is_silent and len(self._values) > 1:

@@ -57,13 +57,13 @@ class SignInPages:
         problem: str | None = None,
         status: int = 200,
         *,
-        fresh: bool = False,
+        fresh: str = "",
     ) -> Response:
-        """With `fresh`, a session at a provider is not enough."""
+        """`fresh` says whether a new sign-in at a provider is offered or demanded."""
         visitor = self._browsers.visitor.read(request) or new_secret("")
         fields = {
             "next": next_path if _LOCAL_PATH.fullmatch(next_path) else "/",
-            "fresh": "yes" if fresh else "",
+            "fresh": fresh,
         }
         actions = {f"{SIGN_IN_PATH}/{provider.name}": provider.label for provider in self._providers}
         response = self._renderer.page(
@@ -88,7 +88,7 @@ class SignInPages:
     async def submit(self, request: Request) -> Response:
         form = await self._browsers.read_post(request, self._browsers.visitor, "next", "fresh")
         name = form.get("username", "")
-        again = partial(self.form, request, form["next"], name, fresh="fresh" in form)
+        again = partial(self.form, request, form["next"], name, fresh=form.get("fresh", ""))
         try:
             checked = await passwords.check(
                 self._store, name, form.get("password", ""), address_of(request.scope)

@@ -24,6 +24,11 @@ from mcpweir_core.text import visible
 
 log = logging.getLogger(__name__)
 
+_NO_REFRESH_TOKEN = (
+    "%s gave no refresh token, so its users cannot be rechecked, and keep access until `lapse_after`. "
+    "It may need `parameters: {prompt: consent}`"
+)
+
 
 class SingleSignOnPages:
     def __init__(
@@ -33,6 +38,7 @@ class SingleSignOnPages:
         self._store = store
         self._browsers = browsers
         self._departures = Departures(issuer, store, browsers.visitor)
+        self._warned: set[str] = set()
 
     def add_to(self, site: FastAPI) -> None:
         site.post(SIGN_IN_PATH + "/{name}")(self.leave)
@@ -52,6 +58,7 @@ class SingleSignOnPages:
                 await provider.scopes(),
                 form["next"],
                 prompt,
+                is_fresh=form.get("fresh") == "demanded",
             )
         )
 
@@ -67,10 +74,9 @@ class SingleSignOnPages:
             raise PageError(400, f"{provider.label} did not sign you in", problem) from None
 
         def start_session(connection: Connection) -> str:
-            identities.lock_for(connection, person)
-            user = identities.find_or_add(connection, provider, person)
-            key, refresh_token = self._store.master_key, returned.tokens.refresh_token
-            identities.vouch(connection, key, provider, user, person.groups, refresh_token)
+            user = identities.sign_in(
+                connection, self._store.master_key, provider, person, returned.tokens.refresh_token
+            )
             if "sid" in claims:
                 identities.note_session(connection, person.issuer, claims["sid"], user)
             sessions.end(connection, self._browsers.session.read(request))
@@ -81,13 +87,16 @@ class SingleSignOnPages:
             await self._store.database.write(self._turn_away, provider, person)
             message = f"{provider.label} knows you, but you are in no group that is let in here."
             raise PageError(403, "You have no access", message)
+        if not returned.tokens.refresh_token and name not in self._warned:
+            self._warned.add(name)
+            log.warning(_NO_REFRESH_TOKEN, name)
         response = redirect(returned.next_path)
         self._browsers.session.set(response, await self._store.database.write(start_session))
         return response
 
     def _turn_away(self, connection: Connection, provider: IdentityProvider, person: Person) -> None:
         user = identities.find(connection, person.issuer, person.subject)
-        if user and not user.has_lapsed:
+        if user and user.vouched_until:
             head.advance(connection)
             identities.sign_out(connection, user.id)
         named = visible(person.name or person.subject, 200)
@@ -104,10 +113,11 @@ async def _checked_claims(provider: IdentityProvider, returned: Return) -> dict[
     if claims["nonce"] != returned.nonce:
         raise RejectedTokenError("is from another sign-in")
     if returned.fresh_since and _auth_time(claims) < returned.fresh_since - CLOCK_SLACK:
-        raise RejectedTokenError("is from an earlier sign-in, and a new one was asked for")
+        raise RejectedTokenError("does not show the new sign-in that the application asked for")
     return claims
 
 
 def _auth_time(claims: Mapping[str, Any]) -> float:
+    """0 if the provider does not say, since it may have let them in on an old session."""
     claimed = claims.get("auth_time")
-    return float(claimed) if isinstance(claimed, int | float) and 0 < claimed < time.time() else time.time()
+    return float(min(claimed, time.time())) if isinstance(claimed, int | float) and claimed > 0 else 0

@@ -47,9 +47,13 @@ def find(claims: object, name: str) -> Any:
     return find(claims[parents[-1]], name[len(parents[-1]) + 1 :]) if parents else None
 
 
+def is_vouched_for(claims: Mapping[str, Any], name: str) -> bool:
+    """At many providers, people type their own address. Entra ID has a claim of its own for this."""
+    return name != _EMAIL or "true" in (_text(claims.get("email_verified")), _text(claims.get("xms_edov")))
+
+
 def _values(claims: Mapping[str, Any], name: str) -> list[str]:
-    # At many providers, people type their own address. Entra ID has a claim of its own for this.
-    if name == _EMAIL and "true" not in (_text(claims.get("email_verified")), _text(claims.get("xms_edov"))):
+    if not is_vouched_for(claims, name):
         return []
     found = find(claims, name)
     values = found if isinstance(found, list) else [found]

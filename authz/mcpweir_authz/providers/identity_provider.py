@@ -56,36 +56,38 @@ class IdentityProvider:
         mapping = self.settings.groups or {}
         needed = {name for condition in mapping.values() for name in condition}
         if any(conditions.find(claims, name) is None for name in needed) or not self._name_in(claims):
-            claims = {**await self._user_info(subject, tokens.access_token), **claims}
+            is_optional = bool(conditions.groups_of(mapping, claims))
+            claims = {**await self._user_info(subject, tokens.access_token, is_optional), **claims}
         if "groups" in needed and conditions.find(claims, "_claim_names.groups"):
             log.warning("%s left out a user's groups, as there are too many. Map roles instead", self.name)
         return self.person({**claims, "sub": subject}, mapping)
 
     def person(self, claims: Mapping[str, Any], mapping: Mapping[str, Mapping[str, list[str]]]) -> Person:
         subject = claims["sub"]
-        if not (is_subject(subject)):
+        if not is_subject(subject):
             raise RejectedTokenError("has no usable 'sub'")
         return Person(
             self.settings.issuer, subject, self._name_in(claims), conditions.groups_of(mapping, claims)
         )
 
-    def next_dates(self) -> tuple[float, float]:
-        """For one whom the provider has just vouched for: when to ask again, and when access ends."""
-        return time.time() + self.settings.recheck_after, time.time() + self.settings.lapse_after
+    def next_recheck(self) -> float:
+        return time.time() + self.settings.recheck_after
 
     def _name_in(self, claims: Mapping[str, Any]) -> str | None:
         names = [self.settings.name_claim] if self.settings.name_claim else _NAME_CLAIMS
-        found = (conditions.find(claims, name) for name in names)
+        found = (conditions.find(claims, name) for name in names if conditions.is_vouched_for(claims, name))
         return next((each for each in found if isinstance(each, str) and each.strip()), None)
 
-    async def _user_info(self, subject: str, access_token: str) -> Mapping[str, Any]:
+    async def _user_info(self, subject: str, access_token: str, is_optional: bool) -> Mapping[str, Any]:
         if "userinfo_endpoint" not in await self.remote.metadata():
             return {}
         url = await self.remote.endpoint("userinfo_endpoint")
         status, claims = await ask(url, headers={"Authorization": f"Bearer {access_token}"})
-        if status == 429 or status >= 500:
-            raise ProviderError(f"Its userinfo endpoint answered {status}")
-        return claims if status == 200 and claims.get("sub") == subject else {}  # section 5.3.2
+        if status == 200 and claims.get("sub") == subject:  # section 5.3.2
+            return claims
+        if is_optional and status in (401, 403):  # the token may be for another API of the provider
+            return {}
+        raise ProviderError(f"Its userinfo endpoint answered {status}, and not with this user")
 
 
 def is_subject(value: object) -> bool:

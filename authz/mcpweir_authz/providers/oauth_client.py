@@ -19,6 +19,9 @@ _ENDED = frozenset(
     {
         "invalid_grant",
         "interaction_required",
+        "login_required",
+        "consent_required",
+        "access_denied",
         "bad_refresh_token",
         "bad_verification_code",
         "invalid_refresh_token",

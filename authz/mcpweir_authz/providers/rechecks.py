@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -26,22 +27,31 @@ class Rechecks:
         self._store = store
         self._database = store.database
 
-    async def begin(self) -> None:
+    async def begin(self, *, takes_passwords: bool) -> None:
+        """End the access of those whose way in has left the config."""
         await self._database.write(identities.sign_out_all_but, list(self._providers))
+        if not takes_passwords:
+            await self._database.write(identities.sign_out_local_users)
 
-    async def run_due(self) -> None:
-        if not (issuers := list(self._providers)):
-            return
-        while await self._database.read(identities.any_due, issuers):
-            batch = await self._database.write(identities.take_due, issuers, _AT_ONCE, _RETRY_SECONDS)
-            await asyncio.gather(*map(self._recheck, batch))
+    async def run_due(self) -> bool:
+        """One batch. Return whether there was one."""
+        issuers = list(self._providers)
+        if not issuers or not await self._database.read(identities.any_due, issuers):
+            return False
+        batch = await self._database.write(identities.take_due, issuers, _AT_ONCE, _RETRY_SECONDS)
+        await asyncio.gather(*map(self._recheck, batch))
+        return bool(batch)
 
     async def _recheck(self, due: Due) -> None:
         provider, key = self._providers[due.issuer], self._store.master_key
         try:
             tokens = await provider.client.refresh(identities.refresh_token_of(due, key))
             # At once, since the last one may be spent, whatever fails from here on.
-            await self._database.write(identities.keep_refresh_token, key, due, str(tokens.refresh_token))
+            await self._database.write_patiently(
+                partial(
+                    identities.keep_refresh_token, key=key, due=due, refresh_token=str(tokens.refresh_token)
+                )
+            )
             # Section 12.2: a refresh need not bring an ID token, and if it does, it is for the same person.
             claims = await provider.verify(tokens.id_token, "sub") if tokens.id_token else {}
             if claims.get("sub", due.subject) != due.subject:
@@ -63,7 +73,7 @@ class Rechecks:
         if user is None:
             return
         if person.groups:
-            identities.vouch(connection, self._store.master_key, provider, user, person.groups, None)
+            identities.vouch(connection, provider, user, person.groups)
         else:
             identities.sign_out(connection, user.id)
         if person.groups != user.groups:

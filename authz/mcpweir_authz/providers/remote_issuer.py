@@ -12,7 +12,7 @@ from yarl import URL
 
 from mcpweir_core import strict_json
 from mcpweir_core.asgi import BodyTooLargeError
-from mcpweir_core.concurrency import SharedCalls
+from mcpweir_core.concurrency import SharedCalls, Tasks
 from mcpweir_core.durations import DAY, MINUTE
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.http_client import new_session, read_limited
@@ -76,11 +76,16 @@ class _Kept(Generic[T]):
         self._problem = ""
         self._fetched_at = self._tried_at = -math.inf
         self._calls: SharedCalls[None] = SharedCalls()
+        self._renewals = Tasks()
 
     async def get(self, max_age: float = _FRESH_SECONDS) -> T:
         now = time.monotonic()
         if now - self._fetched_at > max_age and now - self._tried_at > _REFETCH_SECONDS:
-            await self._calls.run("", self._renew)
+            if self._value is None or not max_age or now - self._fetched_at > _LAST_GOOD_SECONDS:
+                await self._calls.run("", self._renew)
+            else:  # a silent issuer must not hold up those for whom the copy will do
+                self._tried_at = now
+                self._renewals.start(self._calls.run("", self._renew))
         if self._value is None or now - self._fetched_at > _LAST_GOOD_SECONDS:
             raise ProviderError(self._problem)
         return self._value

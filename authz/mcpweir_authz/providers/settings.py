@@ -15,6 +15,19 @@ from mcpweir_core.yaml_file import MisplacedError, Section
 
 # Every token of an issuer has these, and whoever asks for a token often picks its audience.
 _SHARED_CLAIMS = frozenset({"iss", "aud", "exp", "iat", "nbf", "jti"})
+# These sign for anyone, and a branch or a job can have any name. Each claim here starts with its owner.
+_OWNER_CLAIMS = {
+    "https://token.actions.githubusercontent.com": (
+        "repository_id",
+        "repository_owner_id",
+        "enterprise_id",
+        "repository",
+        "repository_owner",
+        "workflow_ref",
+        "sub",
+    ),
+    "https://gitlab.com": ("project_id", "namespace_id", "project_path", "namespace_path", "sub"),
+}
 
 
 def _name(text: str) -> str:
@@ -96,6 +109,14 @@ class WorkloadSettings(Section):
         ):
             raise MisplacedError(
                 ("claims",), "would admit every workload of this issuer. Name yours, as by `sub`"
+            )
+        owners = _OWNER_CLAIMS.get(self.issuer, ())
+        if owners and not any(
+            name in owners and not any("*" in value.partition("/")[0] for value in values)
+            for name, values in self.claims.items()
+        ):
+            raise MisplacedError(
+                ("claims",), f"would admit strangers' projects. Name yours, as by `{owners[0]}`"
             )
         if self.jwks and self.jwks_uri:
             raise MisplacedError(("jwks",), "cannot be combined with `jwks_uri`. Keep one of the two")

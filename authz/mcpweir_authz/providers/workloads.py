@@ -30,7 +30,7 @@ def by_issuer(configured: Mapping[str, WorkloadSettings]) -> dict[str, list[Work
         profile = Profile(
             name=name,
             grant_types=(ASSERTION_GRANT,),
-            auth_methods=(),
+            auth_methods=("none",),  # enough to exchange or revoke a token that it holds
             servers=tuple(settings.servers),
             scopes=None if settings.scopes is None else tuple(settings.scopes),
             default_scopes=tuple(settings.scopes or ()),

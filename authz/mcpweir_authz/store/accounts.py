@@ -10,7 +10,7 @@ from mcpweir_core.durations import DAY
 from mcpweir_core.storage.schema import accounts
 
 IDLE_LIFETIME = 90 * DAY
-GRACE = 7 * DAY
+GRACE = 14 * DAY
 RETIRED = 0  # as `retire_at`, so that no clock can bring it back
 
 Account = Row[Any]
@@ -22,13 +22,9 @@ def live(connection: Connection, /, **equal_to: str) -> Sequence[Account]:
 
 
 def add(connection: Connection, **values: object) -> None:
-    """An earlier one is dropped and not revoked: at many providers, that would end the new tokens too."""
-    connection.execute(
-        delete(accounts).filter_by(
-            user_id=values["user_id"], resource=values["resource"], terms=values["terms"]
-        )
-    )
-    now = time.time()
+    """One that is in use is dropped and not revoked: at many providers, that would end the new one too."""
+    now, same = time.time(), {name: values[name] for name in ("user_id", "resource", "terms")}
+    connection.execute(delete(accounts).filter_by(**same).where(accounts.c.retire_at > now))
     dates = {"created_at": now, "retire_at": now + IDLE_LIFETIME, "leased_until": 0}
     connection.execute(insert(accounts).values(**values, **dates, version=0, attempts=0))
 
@@ -50,9 +46,9 @@ def outdated(connection: Connection, prefix: str, terms: Mapping[str, str]) -> l
     ]
 
 
-def note_use(connection: Connection, account_id: str) -> None:
+def note_use(connection: Connection, /, **equal_to: str) -> None:
     now = time.time()
-    in_use = update(accounts).where(accounts.c.id == account_id, accounts.c.retire_at > now)
+    in_use = update(accounts).filter_by(**equal_to).where(accounts.c.retire_at > now)
     connection.execute(in_use.values(retire_at=now + IDLE_LIFETIME))
 
 

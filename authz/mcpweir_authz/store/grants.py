@@ -122,7 +122,8 @@ def _in_force(equal_to: dict[str, str]) -> Select[*tuple[Any, ...]]:
     return (
         select(grants, users.c.name)
         .join_from(grants, users)
-        .where(grants.c.redeemed, grants.c.expires_at > time.time())
+        # A device's grant counts from the consent, since the device can put off fetching its tokens.
+        .where(grants.c.redeemed | (grants.c.code_challenge == ""), grants.c.expires_at > time.time())
         .where(*(columns[name] == value for name, value in equal_to.items()))
     )
 

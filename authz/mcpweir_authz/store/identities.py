@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select, update
 
@@ -25,6 +25,7 @@ class Due(NamedTuple):
     issuer: str
     subject: str
     sealed_token: bytes
+    retry_at: float  # its `recheck_at` for as long as nothing newer has happened
 
 
 def find(connection: Connection, issuer: str, subject: str) -> User | None:
@@ -36,7 +37,7 @@ def find_or_add(connection: Connection, provider: IdentityProvider, person: Pers
     """A new one is in no group until the provider has vouched for them."""
     user_id = f"user:{new_id()}"
     name = _name(provider, person.name or person.subject)
-    for candidate in (name, f"{name}~{user_id[5:13]}"):
+    for candidate in (name, name + users.NAMESAKE + user_id[5:13]):
         if user := find(connection, person.issuer, person.subject):
             return user
         row = {"id": user_id, "name": candidate, "password_hash": "", "groups": [], "vouched_until": 0}  # nosec B105
@@ -47,22 +48,37 @@ def find_or_add(connection: Connection, provider: IdentityProvider, person: Pers
     )
 
 
-def vouch(
+def sign_in(
     connection: Connection,
     key: MasterKey,
     provider: IdentityProvider,
-    user: User,
-    groups: list[str],
+    person: Person,
     refresh_token: str | None,
-) -> None:
-    """Hold the head first. Without a new refresh token the last one stays, as Google gives only one."""
+) -> User:
+    """Call it before any other lock is taken."""
+    lock_for(connection, person)
+    user = find_or_add(connection, provider, person)
+    if user.vouched_until and user.has_lapsed:  # or a sign-in elsewhere would bring back what had ended
+        revocations.revoke(connection, "user", user.id, keeps_accounts=True)
+    _regroup(connection, provider, user, person.groups)
+    # What they hold stands on the last refresh token. Replacing that would hide its revocation.
+    if user.has_lapsed or not (can_be_rechecked(connection, user.id) and _holds_access(connection, user.id)):
+        sealed = key.seal(refresh_token.encode(), _purpose(user.id)) if refresh_token else None
+        _change(connection, user.id, sealed_provider_token=sealed, recheck_at=provider.next_recheck())
+    accounts.note_use(connection, user_id=user.id)
+    return user
+
+
+def vouch(connection: Connection, provider: IdentityProvider, user: User, groups: list[str]) -> None:
+    """After a recheck, and `lock_for`."""
+    _regroup(connection, provider, user, groups)
+    _change(connection, user.id, recheck_at=provider.next_recheck())
+
+
+def _regroup(connection: Connection, provider: IdentityProvider, user: User, groups: list[str]) -> None:
     if not set(groups).issuperset(user.groups):
         revocations.revoke(connection, "user", user.id, keeps_accounts=True)
-    recheck_at, vouched_until = provider.next_dates()
-    values: dict[str, Any] = {"groups": groups, "recheck_at": recheck_at, "vouched_until": vouched_until}
-    if refresh_token:
-        values["sealed_provider_token"] = key.seal(refresh_token.encode(), _purpose(user.id))
-    _change(connection, user.id, **values)
+    _change(connection, user.id, groups=groups, vouched_until=time.time() + provider.settings.lapse_after)
 
 
 def sign_out(connection: Connection, user_id: str) -> None:
@@ -74,11 +90,16 @@ def sign_out(connection: Connection, user_id: str) -> None:
 
 def sign_out_all_but(connection: Connection, issuers: Collection[str]) -> None:
     """For a provider that has left the config."""
-    stranded = select(_table.c.id).where(
-        _table.c.issuer.not_in(issuers), _table.c.vouched_until > time.time()
-    )
+    stranded = select(_table.c.id).where(_table.c.issuer.not_in(issuers), _table.c.vouched_until > 0)
     for user_id in connection.scalars(stranded).all():
         sign_out(connection, user_id)
+
+
+def sign_out_local_users(connection: Connection) -> None:
+    """For when passwords are turned off."""
+    for user_id in connection.scalars(select(_table.c.id).where(_table.c.issuer.is_(None))).all():
+        if _holds_access(connection, user_id):
+            revocations.revoke(connection, "user", user_id, keeps_accounts=True)
 
 
 def can_be_rechecked(connection: Connection, user_id: str) -> bool:
@@ -97,8 +118,18 @@ def take_due(connection: Connection, issuers: Collection[str], limit: int, retry
         .with_for_update(skip_locked=True, key_share=True)
     )
     for row in rows.all():
-        if row.sealed_provider_token and _holds_anything(connection, row.id):
-            taken.append(Due(User(*row[: len(COLUMNS)]), *row[len(COLUMNS) :]))
+        if row.sealed_provider_token and (
+            _holds_access(connection, row.id) or accounts.live(connection, user_id=row.id)
+        ):
+            taken.append(
+                Due(
+                    User(*row[: len(COLUMNS)]),
+                    row.issuer,
+                    row.subject,
+                    row.sealed_provider_token,
+                    now + retry_after,
+                )
+            )
             _change(connection, row.id, recheck_at=now + retry_after)
         else:
             _change(connection, row.id, recheck_at=None, sealed_provider_token=None)
@@ -111,8 +142,8 @@ def any_due(connection: Connection, issuers: Collection[str]) -> bool:
 
 
 def still_due(connection: Connection, due: Due) -> User | None:
-    """Unless they have signed in or out since, which is newer than what the check found."""
-    unchanged = select(*COLUMNS).filter_by(id=due.user.id, vouched_until=due.user.vouched_until)
+    """Unless they have been signed out since, or have another refresh token."""
+    unchanged = select(*COLUMNS).filter_by(id=due.user.id, recheck_at=due.retry_at)
     row = connection.execute(unchanged.with_for_update(key_share=True)).first()
     return User(*row) if row else None
 
@@ -131,9 +162,10 @@ def keep_refresh_token(connection: Connection, key: MasterKey, due: Due, refresh
 
 
 def lock_for(connection: Connection, person: Person) -> None:
-    """Before `vouch`: the head is taken first, and for writing only if a lost group will revoke."""
+    """The head is taken first, and for writing only if something will be revoked."""
     user = find(connection, person.issuer, person.subject)
-    (head.advance if user and not set(person.groups).issuperset(user.groups) else head.hold)(connection)
+    revokes = user and (user.has_lapsed or not set(person.groups).issuperset(user.groups))
+    (head.advance if revokes else head.hold)(connection)
 
 
 def note_session(connection: Connection, issuer: str, sid: object, user: User) -> None:
@@ -151,7 +183,7 @@ def owner_of_session(connection: Connection, issuer: str, sid: object) -> User |
     return users.find(connection, user_id) if user_id else None
 
 
-def _holds_anything(connection: Connection, user_id: str) -> bool:
+def _holds_access(connection: Connection, user_id: str) -> bool:
     return any(
         connection.execute(
             select(table.c.user_id)

@@ -29,7 +29,7 @@ def start(connection: Connection, user: User, proof: Proof, auth_time: float | N
         insert(sessions).values(
             cookie_hash=digest(cookie),
             user_id=user.id,
-            auth_time=auth_time or now,
+            auth_time=now if auth_time is None else auth_time,
             expires_at=now + (_HALFWAY_LIFETIME if proof == "halfway" else LIFETIME),
             proof=proof,
         )

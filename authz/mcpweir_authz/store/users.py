@@ -15,6 +15,7 @@ from mcpweir_core.storage.schema import users
 
 # No colon, so that no name reads as the id of a user or of a machine.
 _NAME = re.compile(r"\w[\w.@+'-]{0,127}")
+NAMESAKE = "~"  # in the name of a provider's user who came second with it
 
 
 class User(NamedTuple):
@@ -63,7 +64,14 @@ def credentials(connection: Connection, name: str) -> tuple[User, str] | None:
 
 
 def named(connection: Connection, name: str) -> User:
-    user = find_by_name(connection, name)
+    """By name or by id."""
+    user = find(connection, name) or find_by_name(connection, name)
+    if user and user.is_federated and user.id != name:
+        prefix = users.c.name.startswith(user.name + NAMESAKE, autoescape=True)
+        if others := connection.scalars(select(users.c.id).where(prefix)).all():
+            raise OperatorError(
+                f"Several users call themselves {name!r}. Give an id: {', '.join([user.id, *others])}."
+            )
     if user is None:
         raise OperatorError(f"There is no user {name!r}. `mcpweir user list` shows them.")
     return user

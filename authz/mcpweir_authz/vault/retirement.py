@@ -41,9 +41,11 @@ class Retirement:
 
         await self._database.write(retire_outdated)
 
-    async def run_due(self) -> None:
-        while batch := await self._database.read(accounts.due, _AT_ONCE):
-            await asyncio.gather(*map(self._revoke, batch))
+    async def run_due(self) -> bool:
+        """One batch. Return whether there was one."""
+        batch = await self._database.read(accounts.due, _AT_ONCE)
+        await asyncio.gather(*map(self._revoke, batch))
+        return bool(batch)
 
     async def _revoke(self, account: Account) -> None:
         attempts = account.attempts + 1

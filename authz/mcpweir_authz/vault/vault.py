@@ -1,7 +1,6 @@
 """Keep users' third-party tokens sealed, and give out a fresh access token, refreshing it only once."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from dataclasses import asdict, replace
@@ -20,7 +19,6 @@ from mcpweir_authz.vault.settings import AccountSettings
 from mcpweir_core.concurrency import SharedCalls
 from mcpweir_core.durations import DAY, MINUTE
 from mcpweir_core.encoding import new_id
-from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens.trust import Trust
 
@@ -122,13 +120,14 @@ class Vault:
 
     async def _load(self, user_id: str, server: Server, refused: str | None) -> str | None:
         cursor, deadline = self._trust.cursor, time.monotonic() + TIMEOUT_SECONDS
+        was_refreshed = False
         while account := await self._database.read(self.find, user_id, server):
             contents, now = self.contents(account), time.time()
             tokens = contents.tokens
             is_refused = tokens.access_token == refused
-            if now < contents.refresh_at and not is_refused:
+            if (now < contents.refresh_at or was_refreshed) and not is_refused:
                 if account.retire_at < now + accounts.IDLE_LIFETIME - DAY:
-                    await self._database.write(accounts.note_use, account.id)
+                    await self._database.write(accounts.note_use, id=account.id)
                 until = min(contents.refresh_at, now + _CACHE_SECONDS)
                 self._cache[user_id, server.name] = _Cached(tokens.access_token, cursor, until)
                 return tokens.access_token
@@ -150,7 +149,7 @@ class Vault:
                 if is_refused or time.time() >= (tokens.expires_at or 0):
                     raise
                 return tokens.access_token
-            refused, deadline = None, time.monotonic() + TIMEOUT_SECONDS
+            refused, was_refreshed = None, True
         return None
 
     async def _refresh(self, account: Account, server: Server, refresh_token: str) -> None:
@@ -161,13 +160,7 @@ class Vault:
             self._store.audit.note("account.ended", user=account.user_id, server=server.name)
             return
         sealed = self._sealed(account.id, tokens, self.settings[server.name])
-        # This is the only copy of the new refresh token, so it waits out a restart of the database.
-        for _ in range(LEASE_SECONDS // 2):
-            with contextlib.suppress(UnavailableError):
-                await self._database.write(accounts.release, account, sealed)
-                return
-            await asyncio.sleep(_PAUSE_SECONDS)
-        raise UnavailableError("The database cannot be written.")
+        await self._database.write_patiently(lambda connection: accounts.release(connection, account, sealed))
 
     def _sealed(self, account_id: str, tokens: Tokens, settings: AccountSettings) -> bytes:
         stored = {

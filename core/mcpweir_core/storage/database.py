@@ -36,6 +36,7 @@ _JOBS_PER_COMMIT = 64
 _POSTGRESQL_WRITERS = 8
 _LOCK_WAIT_SECONDS = 10
 _QUEUE_SECONDS = 5
+_PATIENT_SECONDS = 30
 
 
 class _Job(NamedTuple):
@@ -107,6 +108,14 @@ class Database:
         self._writers.submit(self._run_waiting_jobs)
         result: T = await asyncio.wrap_future(job.outcome)
         return result
+
+    async def write_patiently(self, work: Callable[[Connection], T]) -> T:
+        """For the only copy of something, such as a token that was just rotated. It waits out a restart."""
+        for _ in range(_PATIENT_SECONDS):
+            with contextlib.suppress(UnavailableError):
+                return await self.write(work)
+            await asyncio.sleep(1)
+        return await self.write(work)
 
     def _run_waiting_jobs(self) -> None:
         """SQLite has one writer, so the jobs that have queued up share a transaction and its sync."""
