@@ -50,6 +50,7 @@ def deployed(
     database: str | None = None,
     servers: Mapping[str, object] | None = None,
     policy: object = None,
+    **more: object,
 ) -> Iterator[Deployment]:
     (port,) = free_ports(1)
     servers = servers or {"billing": {"resource": RESOURCE, "scopes": ["read", "write"]}}
@@ -57,6 +58,7 @@ def deployed(
         "issuer": f"http://127.0.0.1:{port}",
         "servers": servers,
         **({"database": database} if database else {}),
+        **more,
     }
     with tempfile.TemporaryDirectory() as folder:
         config, log = Path(folder, "mcpweir.yaml"), Path(folder, "log")
