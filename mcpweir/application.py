@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import traceback
 from collections.abc import AsyncIterator, Callable, Collection
+from typing import TYPE_CHECKING
 
 from mcpweir.config import Config
 from mcpweir.gateways import Gateways
@@ -13,9 +15,11 @@ from mcpweir_authz.endpoints.handler import endpoint
 from mcpweir_authz.service import AuthorizationService
 from mcpweir_core.asgi import App, Headers, Receive, Response, Scope, Send, error_response, json_response
 from mcpweir_core.concurrency import in_background
-from mcpweir_gateway.workers import Workers
 from mcpweir_policies.approvals import Approvals
 from mcpweir_policies.in_force import InForce
+
+if TYPE_CHECKING:
+    from mcpweir_gateway.workers import Workers
 
 Serve = Callable[[App], contextlib.AbstractAsyncContextManager[None]]
 
@@ -25,7 +29,7 @@ _NO_SUCH_SERVER = error_response(404, "not_found", "There is no such MCP server 
 
 class Application:
     def __init__(
-        self, config: Config, workers: Workers | None = None, serve_metrics: Serve | None = None
+        self, config: Config, workers: "Workers | None" = None, serve_metrics: Serve | None = None
     ) -> None:
         settings, in_force = config.settings, InForce(config.policy_files)
         self._store = store = open_state(config)
@@ -39,7 +43,6 @@ class Application:
             "/healthz": endpoint(self._health, "GET", "HEAD", cors=False),
             "/readyz": endpoint(self._readiness, "GET", "HEAD", cors=False),
         }
-        self._authz.site.router.lifespan_context = self._running
         self._site: App = self._authz.site
         self._alongside: list[Callable[[], contextlib.AbstractAsyncContextManager[None]]] = []
         self.is_stopping = False
@@ -52,6 +55,8 @@ class Application:
             await route(scope, receive, send)
         elif path.startswith(("/mcp/", "/.well-known/")):
             await _NO_SUCH_SERVER.send_to(send)
+        elif scope["type"] == "lifespan":
+            await self._live(receive, send)
         else:
             await self._site(scope, receive, send)
 
@@ -71,8 +76,20 @@ class Application:
         elif serve:
             self._alongside.append(lambda: serve(metrics.alone))
 
+    async def _live(self, receive: Receive, send: Send) -> None:
+        """The ASGI lifespan protocol."""
+        stage = (await receive())["type"]
+        try:
+            async with self._running():
+                await send({"type": f"{stage}.complete"})
+                stage = (await receive())["type"]
+        except Exception:
+            await send({"type": f"{stage}.failed", "message": traceback.format_exc()})
+        else:
+            await send({"type": f"{stage}.complete"})
+
     @contextlib.asynccontextmanager
-    async def _running(self, _site: object) -> AsyncIterator[None]:
+    async def _running(self) -> AsyncIterator[None]:
         audit = self._store.audit
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._store.close)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cachetools import TTLCache
 
@@ -26,9 +27,11 @@ from mcpweir_gateway.services import Services
 from mcpweir_gateway.stdio_upstream import StdioUpstream
 from mcpweir_gateway.upstream import Upstream
 from mcpweir_gateway.webhook import Webhook
-from mcpweir_gateway.workers import Workers
 from mcpweir_policies.approvals import Approvals
 from mcpweir_policies.in_force import InForce
+
+if TYPE_CHECKING:
+    from mcpweir_gateway.workers import Workers
 
 _MINTED_TOKENS = 10_000
 _MINTED_REUSE_SECONDS = 30  # each lasts at least a minute
@@ -63,7 +66,7 @@ class Gateways:
         authz: AuthorizationService,
         in_force: InForce,
         approvals: Approvals,
-        workers: Workers | None,
+        workers: "Workers | None",
     ) -> None:
         settings, fleet = config.settings, config.fleet
         self._authz = authz

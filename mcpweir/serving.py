@@ -35,7 +35,6 @@ from mcpweir_core.asgi import App, Receive, Scope, Send
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.tokens.resource_guard import RELAYED
 from mcpweir_core.yaml_file import YamlFile
-from mcpweir_gateway.workers import Workers
 from mcpweir_policies.in_force import InForce
 
 log = logging.getLogger(__name__)
@@ -180,9 +179,14 @@ def _start_worker(
     def relayed(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         return application({**scope, RELAYED: True}, receive, send)
 
+    workers = None
+    if count > 1:
+        from mcpweir_gateway.workers import Workers  # it brings aiohttp, which one worker may never need
+
+        workers = Workers(sockets, count, listen)
     application: Application = Application(
         config,
-        Workers(sockets, count, listen) if count > 1 else None,
+        workers,
         partial(_also_serving, timeout=0, sockets=[for_metrics]) if for_metrics else None,
     )
     # With the defaults, a few hundred open requests make the collector walk every loaded module, often.

@@ -6,8 +6,6 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
-from fastapi import FastAPI
-
 from mcpweir_authz.clients.authentication import ClientAuthenticator
 from mcpweir_authz.clients.directory import ClientDirectory
 from mcpweir_authz.database_trust import DatabaseTrust
@@ -32,18 +30,6 @@ from mcpweir_authz.grants.token_exchange import ExchangeGrant
 from mcpweir_authz.grants.workload import WorkloadGrant
 from mcpweir_authz.minting import Minter
 from mcpweir_authz.oauth import OAuthServer
-from mcpweir_authz.pages.account import AccountPages
-from mcpweir_authz.pages.admin import AdminPages
-from mcpweir_authz.pages.approvals import ApprovalPages
-from mcpweir_authz.pages.authorize import AuthorizePages
-from mcpweir_authz.pages.browser import Browsers
-from mcpweir_authz.pages.connect import ConnectPages
-from mcpweir_authz.pages.device import DevicePages
-from mcpweir_authz.pages.rendering import Renderer
-from mcpweir_authz.pages.second_factor import SecondFactorPages
-from mcpweir_authz.pages.sign_in import SIGN_IN_PATH, SignInPages
-from mcpweir_authz.pages.single_sign_on import SingleSignOnPages
-from mcpweir_authz.pages.site import build_site
 from mcpweir_authz.providers import workloads
 from mcpweir_authz.providers.identity_provider import IdentityProvider
 from mcpweir_authz.providers.rechecks import Rechecks
@@ -53,13 +39,13 @@ from mcpweir_authz.store import head, one_time
 from mcpweir_authz.store.upkeep import keep_up
 from mcpweir_authz.vault.retirement import Retirement
 from mcpweir_authz.vault.vault import Vault
-from mcpweir_core.asgi import App
+from mcpweir_core.asgi import App, Receive, Scope, Send
 from mcpweir_core.concurrency import Tasks, in_background
 from mcpweir_core.guarded_fetch import GuardedFetcher
 from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens import dpop
 from mcpweir_core.tokens.access_tokens import AccessTokens
-from mcpweir_core.tokens.feed import FEED_PATH, JWKS_PATH
+from mcpweir_core.tokens.feed_format import FEED_PATH, JWKS_PATH
 from mcpweir_core.urls import parse_http_url
 from mcpweir_policies.approvals import Approvals
 
@@ -108,7 +94,15 @@ class AuthorizationService:
         configured = [workload.client for each in by_issuer.values() for workload in each]
         self._directory = ClientDirectory(settings.clients, store.database, trust, fetcher, configured)
         self.routes = self._endpoints()
-        self.site = self._pages(approvals)
+        self._approvals = approvals
+        self._pages: App | None = None
+
+    async def site(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Loaded at the first visit, so a worker that serves only machines is spared 12 MB."""
+        if self._pages is None:
+            pages = await asyncio.to_thread(self._assemble_pages)
+            self._pages = self._pages or pages
+        await self._pages(scope, receive, send)
 
     async def spend_proof(self, proof: dpop.Proof) -> None:
         await self._store.database.write(one_time.spend_proof, proof)
@@ -169,34 +163,24 @@ class AuthorizationService:
             ),
         }
         for name, provider in self._sign_in_providers.items():
-            routes[f"{SIGN_IN_PATH}/{name}/logout"] = endpoint(
+            routes[f"{discovery.SIGN_IN_PATH}/{name}/logout"] = endpoint(
                 BackChannelLogout(provider, store), "POST", cors=False
             )
         if clients.registration:
             routes[discovery.REGISTER_PATH] = endpoint(RegistrationEndpoint(clients, store.database), "POST")
         return routes
 
-    def _pages(self, approvals: Approvals) -> FastAPI:
-        settings, store, server, providers = (
+    def _assemble_pages(self) -> App:
+        from mcpweir_authz.pages.assembly import assemble
+
+        return assemble(
             self._settings,
-            self._store,
             self._server,
+            self.trust,
+            self._directory,
             self._sign_in_providers,
-        )
-        renderer = Renderer(settings.name, parse_http_url(settings.issuer).authority)
-        browsers = Browsers(settings.issuer, store, settings.sign_in)
-        sign_in = SignInPages(providers.values(), settings.sign_in.passwords, store, browsers, renderer)
-        return build_site(
-            renderer,
-            sign_in,
-            SingleSignOnPages(settings.issuer, providers, store, browsers),
-            SecondFactorPages(settings.name, store, browsers, renderer),
-            AuthorizePages(server, self.trust, self._directory, browsers, sign_in, renderer),
-            DevicePages(server, self._directory, browsers, renderer),
-            ApprovalPages(approvals, server.fleet, browsers, renderer),
-            ConnectPages(settings.issuer, self.vault, server.fleet, store, browsers, renderer),
-            AccountPages(server.fleet, self.vault, store, browsers, renderer),
-            AdminPages(server.fleet, settings.workloads, approvals, browsers, renderer),
+            self.vault,
+            self._approvals,
         )
 
 

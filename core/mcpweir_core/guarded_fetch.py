@@ -1,20 +1,15 @@
 """Fetch a URL that a stranger chose, without letting it reach into our network."""
 
 import asyncio
-import contextlib
 import ipaddress
 import socket
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
-from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
 from mcpweir_core import egress
 from mcpweir_core.asgi import BodyTooLargeError
-from mcpweir_core.http_client import new_session, read_limited
 from mcpweir_core.urls import HttpUrl, ip_literal, parse_http_url
 
 TIMEOUT_SECONDS = 5
@@ -63,52 +58,6 @@ async def resolve_with_system(host: str, port: int) -> list[str]:
     return [str(entry[4][0]) for entry in found]
 
 
-class _CheckedAddresses(AbstractResolver):
-    """Hands aiohttp the addresses that were checked, so a second DNS answer cannot swap them."""
-
-    def __init__(self, addresses: list[str]) -> None:
-        self._addresses = addresses
-
-    async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address,
-                port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in self._addresses
-        ]
-
-    async def close(self) -> None:
-        pass
-
-
-class _CheckedTunnel(aiohttp.BaseConnector):
-    """Names only a checked address to the proxy, which would otherwise look the host up again."""
-
-    def __init__(self, proxy: egress.Proxy, addresses: list[str], target: HttpUrl) -> None:
-        super().__init__()
-        self._proxy, self._target = proxy, target
-        self._addresses = sorted(addresses, key=lambda address: ":" in address)  # many proxies lack IPv6
-
-    async def _create_connection(self, *_: Any, **__: Any) -> ResponseHandler:
-        loop, host = asyncio.get_running_loop(), self._target.host
-        tls = egress.current().tls_for(host)
-        _transport, protocol = await loop.create_connection(
-            lambda: ResponseHandler(loop), sock=await self._tunnel(), ssl=tls, server_hostname=host
-        )
-        return protocol
-
-    async def _tunnel(self) -> socket.socket:
-        for address in self._addresses[:-1]:
-            with contextlib.suppress(OSError):
-                return await self._proxy.tunnel(address, self._target.port)
-        return await self._proxy.tunnel(self._addresses[-1], self._target.port)
-
-
 class GuardedFetcher:
     def __init__(
         self,
@@ -131,29 +80,35 @@ class GuardedFetcher:
             raise FetchError(f"its URL {error}") from None
         if target.scheme != "https" and not self._is_trusted(target):
             raise FetchError("its URL must use https")
+        return await self._fetch(url, target, limit)
+
+    async def _fetch(self, url: str, target: HttpUrl, limit: int) -> Fetched:
+        # Only now, since aiohttp takes 7 MB and many a worker never fetches anything.
+        from aiohttp import ClientError
+
+        from mcpweir_core.checked_sessions import session_to
+        from mcpweir_core.http_client import new_session, read_limited
+
+        outgoing, headers = egress.current(), {"Accept": "application/json"}
+        is_proxy_checking = outgoing.proxy_checks_addresses and not ip_literal(target.host)
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                return await self._request(url, await self._session_for(target), limit)
+                if outgoing.proxy_for(target) and (self._is_trusted(target) or is_proxy_checking):
+                    session = new_session()
+                else:
+                    session = session_to(target, await self._checked_addresses(target), self._socket_factory)
+                async with (
+                    session,
+                    session.get(URL(url, encoded=True), headers=headers, allow_redirects=False) as response,
+                ):
+                    _check_status(response.status)
+                    return Fetched(
+                        await read_limited(response, limit), response.headers.get("Cache-Control", "")
+                    )
         except BodyTooLargeError:
             raise FetchError(f"it exceeds the limit of {limit // 1024} KiB") from None
-        except (OSError, UnicodeError, aiohttp.ClientError) as error:
+        except (OSError, UnicodeError, ClientError) as error:
             raise FetchError(_UNREACHABLE, detail=repr(error), passing=True) from None
-
-    async def _session_for(self, target: HttpUrl) -> aiohttp.ClientSession:
-        proxy = egress.current().proxy_for(target)
-        is_proxy_checking = egress.current().proxy_checks_addresses and not ip_literal(target.host)
-        if proxy and (self._is_trusted(target) or is_proxy_checking):
-            return new_session()
-        addresses = await self._checked_addresses(target)
-        connector: aiohttp.BaseConnector
-        if proxy and not any(ipaddress.ip_address(each).is_loopback for each in addresses):
-            connector = _CheckedTunnel(proxy, addresses, target)
-        else:
-            if proxy:  # the proxy's loopback is not ours, and nothing else may pass it by
-                addresses = [each for each in addresses if ipaddress.ip_address(each).is_loopback]
-            resolver = _CheckedAddresses(addresses)
-            connector = aiohttp.TCPConnector(resolver=resolver, socket_factory=self._socket_factory)
-        return new_session(connector, may_use_proxy=False)
 
     async def _checked_addresses(self, target: HttpUrl) -> list[str]:
         addresses = (
@@ -170,16 +125,9 @@ class GuardedFetcher:
                 raise AddressRefusedError(_UNREACHABLE, detail=f"{text} is a special-use address")
         return addresses
 
-    async def _request(self, url: str, session: aiohttp.ClientSession, limit: int) -> Fetched:
-        headers = {"Accept": "application/json"}
-        async with (
-            session,
-            session.get(URL(url, encoded=True), headers=headers, allow_redirects=False) as response,
-        ):
-            if response.status != 200:
-                # Bot filters answer 403 to servers, so it says nothing about the document.
-                passing = response.status in (403, 408, 429) or response.status >= 500
-                raise FetchError(
-                    f"its host answered {response.status}, not 200", passing=passing, status=response.status
-                )
-            return Fetched(await read_limited(response, limit), response.headers.get("Cache-Control", ""))
+
+def _check_status(status: int) -> None:
+    if status != 200:
+        # Bot filters answer 403 to servers, so it says nothing about the document.
+        passing = status in (403, 408, 429) or status >= 500
+        raise FetchError(f"its host answered {status}, not 200", passing=passing, status=status)

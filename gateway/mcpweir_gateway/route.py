@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from typing import TYPE_CHECKING
 
 from mcpweir_core import asgi
 from mcpweir_core.asgi import Headers, Receive, Response, Scope, Send
@@ -19,7 +20,9 @@ from mcpweir_gateway.gateway import Gateway
 from mcpweir_gateway.homes import ServerHome
 from mcpweir_gateway.legacy.endpoint import LegacyEndpoint
 from mcpweir_gateway.refusals import MissingScopeError, unavailable
-from mcpweir_gateway.workers import Home, Workers
+
+if TYPE_CHECKING:
+    from mcpweir_gateway.workers import Home, Workers
 
 _CUT_OFF = "The call was cut off, since its token has ended or the gateway is stopping."
 _WRONG_METHOD = Response(405, [(b"allow", b"POST")])
@@ -31,7 +34,7 @@ class GatewayRoute:
         guard: ResourceGuard,
         gateway: Gateway,
         legacy: LegacyEndpoint,
-        workers: Workers | None,
+        workers: "Workers | None",
         home: ServerHome | None,
     ) -> None:
         self._guard = guard
@@ -122,7 +125,7 @@ class GatewayRoute:
             inbound.check_envelope(request, headers)
             await answer.finish(await self._gateway.answer(client, request, headers, answer.notify))
 
-    async def _other_home(self, workers: Workers, client: Client, is_legacy: bool) -> Home | None:
+    async def _other_home(self, workers: "Workers", client: Client, is_legacy: bool) -> "Home | None":
         home = await self._gateway.home_of(client, is_legacy=is_legacy)
         return None if home is None else workers.find_other(home)
 

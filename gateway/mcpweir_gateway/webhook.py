@@ -5,12 +5,10 @@ import html
 import logging
 from datetime import UTC, datetime
 
-import aiohttp
 from yarl import URL
 
 from mcpweir_core import strict_json
 from mcpweir_core.concurrency import Tasks
-from mcpweir_core.http_client import new_session
 from mcpweir_core.text import visible
 from mcpweir_gateway.settings import ApprovalSettings
 from mcpweir_policies.approvals import Approval
@@ -18,7 +16,7 @@ from mcpweir_policies.approvals import Approval
 log = logging.getLogger(__name__)
 
 _PAUSES = (0, 1, 5, 25)
-_TIMEOUT = aiohttp.ClientTimeout(total=10)
+_TIMEOUT_SECONDS = 10
 
 
 class Webhook:
@@ -54,13 +52,18 @@ class Webhook:
         await self._deliveries.finish(1)
 
     async def _deliver(self, url: URL, body: bytes) -> None:
+        import aiohttp  # only now, since it takes 7 MB
+
+        from mcpweir_core.http_client import new_session
+
+        timeout = aiohttp.ClientTimeout(total=_TIMEOUT_SECONDS)
         headers = {**self._settings.webhook_headers, "Content-Type": "application/json"}
         async with new_session() as session:
             for pause in _PAUSES:
                 await asyncio.sleep(pause)
                 try:
                     async with session.post(
-                        url, data=body, headers=headers, timeout=_TIMEOUT, allow_redirects=False
+                        url, data=body, headers=headers, timeout=timeout, allow_redirects=False
                     ) as response:
                         if response.status < 300:
                             return

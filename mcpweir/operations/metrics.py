@@ -21,7 +21,7 @@ from mcpweir_authz.endpoints.handler import endpoint
 from mcpweir_core.asgi import NO_STORE, App, Headers, Message, Receive, Response, Scope, Send, error_response
 from mcpweir_core.audit.writer import AuditLog
 from mcpweir_core.tokens.bearer import presented_in
-from mcpweir_core.tokens.feed import FEED_PATH
+from mcpweir_core.tokens.feed_format import FEED_PATH
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 _SAMPLE_SECONDS = 0.5

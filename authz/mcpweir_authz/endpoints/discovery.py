@@ -15,7 +15,7 @@ from mcpweir_authz.settings import Algorithm, ClientSettings
 from mcpweir_core import strict_json
 from mcpweir_core.asgi import JSON, Headers, Receive, Response, Scope
 from mcpweir_core.tokens import public_keys
-from mcpweir_core.tokens.feed import FEED_PATH, JWKS_PATH
+from mcpweir_core.tokens.feed_format import FEED_PATH, JWKS_PATH
 
 DISCOVERY_PATHS = ("/.well-known/oauth-authorization-server", "/.well-known/openid-configuration")
 AUTHORIZE_PATH = "/authorize"
@@ -26,6 +26,7 @@ REGISTER_PATH = "/register"
 USERINFO_PATH = "/userinfo"
 DEVICE_PATH = "/device-authorization"
 VERIFICATION_PATH = "/device"
+SIGN_IN_PATH = "/sign-in"
 
 
 class Discovery:

@@ -8,7 +8,7 @@ from authlib.oauth2.rfc6749.errors import InvalidRequestError
 from mcpweir_authz.database_trust import DatabaseTrust
 from mcpweir_authz.forms import Form
 from mcpweir_core.asgi import NO_STORE, Headers, Receive, Response, Scope
-from mcpweir_core.tokens.feed import FEED_JWT_TYPE, FEED_VERSION, LONG_POLL_SECONDS
+from mcpweir_core.tokens.feed_format import FEED_JWT_TYPE, FEED_VERSION, LONG_POLL_SECONDS
 
 PAGE_SIZE = 2000
 _NUMBER = re.compile(r"[0-9]{1,18}")

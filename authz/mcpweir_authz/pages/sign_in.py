@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from sqlalchemy import Connection
 
 from mcpweir_authz import passwords, second_factor
+from mcpweir_authz.endpoints.discovery import SIGN_IN_PATH
 from mcpweir_authz.forms import Form
 from mcpweir_authz.pages.browser import SECOND_FACTOR_PATH, Browsers, SignInNeededError
 from mcpweir_authz.pages.rendering import Renderer, redirect
@@ -19,7 +20,6 @@ from mcpweir_core.encoding import new_secret
 from mcpweir_core.storage.counters import LimitReachedError
 from mcpweir_core.storage.store import Store
 
-SIGN_IN_PATH = "/sign-in"
 SIGN_OUT_PATH = "/sign-out"
 _CODE_PATH = f"{SECOND_FACTOR_PATH}/check"
 

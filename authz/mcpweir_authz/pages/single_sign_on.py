@@ -9,10 +9,10 @@ from fastapi import FastAPI, Request, Response
 from sqlalchemy import Connection
 from starlette.exceptions import HTTPException
 
+from mcpweir_authz.endpoints.discovery import SIGN_IN_PATH
 from mcpweir_authz.pages.browser import Browsers
 from mcpweir_authz.pages.departures import Departures, Return
 from mcpweir_authz.pages.rendering import PageError, redirect
-from mcpweir_authz.pages.sign_in import SIGN_IN_PATH
 from mcpweir_authz.providers.identity_provider import IdentityProvider, Person
 from mcpweir_authz.providers.oauth_client import GrantEndedError
 from mcpweir_authz.providers.remote_issuer import RejectedTokenError

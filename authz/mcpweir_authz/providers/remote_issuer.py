@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-import aiohttp
 import jwt
 from yarl import URL
 
@@ -15,7 +14,6 @@ from mcpweir_core.asgi import BodyTooLargeError
 from mcpweir_core.concurrency import SharedCalls, Tasks
 from mcpweir_core.durations import DAY, MINUTE
 from mcpweir_core.errors import UnavailableError
-from mcpweir_core.http_client import new_session, read_limited
 from mcpweir_core.tokens import public_keys
 from mcpweir_core.tokens.public_keys import PublicKey, Unverified
 from mcpweir_core.urls import parse_secure_url
@@ -43,6 +41,10 @@ async def ask(
     url: str, form: Mapping[str, str] | None = None, headers: Mapping[str, str] | None = None
 ) -> tuple[int, dict[str, Any]]:
     """The status, and the answer if it is a JSON object."""
+    import aiohttp  # only now, since it takes 7 MB
+
+    from mcpweir_core.http_client import new_session, read_limited
+
     try:
         parse_secure_url(url)
         async with (

@@ -12,15 +12,17 @@ import jwt
 from mcpweir_core import strict_json
 from mcpweir_core.concurrency import Signal, in_background
 from mcpweir_core.http_client import new_session, read_limited
+from mcpweir_core.tokens.feed_format import (
+    FEED_JWT_TYPE,
+    FEED_PATH,
+    FEED_VERSION,
+    JWKS_PATH,
+    LONG_POLL_SECONDS,
+)
 from mcpweir_core.tokens.trust import Revocation, Trust
 
 log = logging.getLogger(__name__)
 
-FEED_PATH = "/revocations"
-JWKS_PATH = "/jwks.json"
-FEED_JWT_TYPE = "revocations+jwt"
-FEED_VERSION = 1
-LONG_POLL_SECONDS = 5
 
 _TIMEOUT = aiohttp.ClientTimeout(total=LONG_POLL_SECONDS + 3, connect=2)
 _MAX_ANSWER_BYTES = 1024 * 1024
