@@ -28,6 +28,11 @@ def connect(address):
     return "connected"
 
 
+def opened(numbers):
+    paths = (Path(f"/proc/self/fd/{each}") for each in numbers)
+    return {str(each.readlink()) for each in paths if each.is_symlink()}
+
+
 def about():
     status = dict(
         line.split(":\t", 1) for line in Path("/proc/self/status").read_text().splitlines() if ":\t" in line
@@ -38,6 +43,7 @@ def about():
         "processes": len([each for each in entries("/proc") if each.isdigit()]),
         "namespaces": [str(Path("/proc/self/ns", each).readlink()) for each in ("pid", "ipc", "net")],
         "session": os.getsid(0),
+        "inherited": sorted(opened(range(3, 256)) - opened(range(3))),
     }
 
 

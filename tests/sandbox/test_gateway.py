@@ -167,6 +167,9 @@ def test_it_holds_its_users_lock_and_dies_with_a_killed_gateway(deploy):
     weir = deploy(servers={"own": {"command": PROBE, "sandbox": True}}).start_process()
     call, mark = caller(weir, "own"), secrets.token_hex(8)
     take_lock = ["flock", "--nonblock", Path(call("about")["environment"]["HOME"]).with_name("owner"), "true"]
+    # This is on uvloop, which starts processes in a way of its own.
+    assert "MCPWEIR_MASTER_KEY" not in f"{call('about')} {call('read', path='/proc/1/environ')}"
+    assert [Path(each).name for each in call("about")["inherited"]] == ["owner"]
     call("linger", mark=mark)
     eventually(lambda: is_running(mark))
     assert subprocess.run(take_lock, check=False).returncode == 1
