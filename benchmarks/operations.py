@@ -73,7 +73,7 @@ def storage(database: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         config, file = Path(folder, "mcpweir.yaml"), str(Path(folder, "backup"))
         config.write_text(
-            json.dumps({"issuer": "http://127.0.0.1:8400"} | {"database": url for url in database})
+            json.dumps({"issuer": "http://127.0.0.1:8400"} | ({"database": database[0]} if database else {}))
         )
         for filled, size in zip((0, *SIZES), SIZES, strict=False):
             fill(config, range(filled, size))
