@@ -28,6 +28,8 @@ bench: .venv/installed
 	.venv/bin/python -m benchmarks.fuzz_real
 	.venv/bin/python -m benchmarks.fuzz_planted notebook
 	.venv/bin/python -m benchmarks.fuzz_planted depot
+	.venv/bin/python -m benchmarks.shields
+	.venv/bin/python -m benchmarks.shield_costs
 
 clean:
 	rm -rf .venv .venv-demo .tools tests/node/node_modules benchmarks/node_modules

@@ -58,9 +58,11 @@ class PolicyInputs:
             scopes = dict.fromkeys(
                 text.partition("/")[0] for each in selectors for _, _, text in each.patterns()
             )
-        pins = self._pins
+        entries = self._config.settings.servers if self._config else {}
+        pins, at_urls = self._pins, {name for name, entry in entries.items() if entry.upstream}
         return {
-            name: CheckedServer(pins.get(name, pins.get(ANY_SERVER)), each) for name, each in scopes.items()
+            name: CheckedServer(pins.get(name, pins.get(ANY_SERVER)), each, name in at_urls)
+            for name, each in scopes.items()
         }
 
     @cached_property

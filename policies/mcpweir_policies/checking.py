@@ -30,6 +30,7 @@ _COMPARISON = re.compile(rf"{_PATH}\s*(?:[=!<>]=|[<>])\s*({_LITERAL})(?!\s*[.+*/
 class CheckedServer(NamedTuple):
     pins: ServerPins | None
     scopes: Collection[str] | None  # None if they are not known
+    is_at_a_url: bool = False
 
 
 @dataclass
@@ -51,7 +52,11 @@ def check(source: YamlFile, servers: Mapping[str, CheckedServer]) -> Report:
         for key, problem in _problems(selector, servers):
             report.problems.append(str(source.error((*location, *key), problem)))
     pinned = {name: server.pins.tools for name, server in servers.items() if server.pins}
-    for location, problem in of_shields.unguarded(file, pinned):
+    at_urls = [name for name, server in servers.items() if server.is_at_a_url]
+    for location, problem in (
+        *of_shields.unguarded(file, pinned),
+        *of_shields.without_process(file, at_urls),
+    ):
         report.problems.append(str(source.error(location, problem)))
     report.skipped += [
         f"{name} is not pinned, so its tools and arguments were not checked. Run `mcpweir pin`."

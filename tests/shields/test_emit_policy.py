@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from datetime import date, datetime
 
 import pytest
 from ruamel.yaml import YAML
@@ -124,6 +125,62 @@ def test_a_constraint_keeps_out_every_harmful_character_and_no_other(tmp_path):
     assert admitted == [False, False, True]
 
 
+def test_an_argument_that_is_parsed_only_when_read_is_held_to_forms_that_go_together(tmp_path):
+    tiny, reminders = Tiny(), {}
+
+    @tiny.tool()
+    def add_reminder(text, fires):
+        key = f"reminder-{len(tiny.calls)}"
+        reminders[key] = {"id": key, "text": text, "fires": fires}
+        return {"id": key}
+
+    @tiny.tool()
+    def delete_reminder(id):
+        return {"deleted": bool(reminders.pop(id))}
+
+    @tiny.tool()
+    def list_reminders():
+        try:
+            return sorted(reminders.values(), key=lambda each: datetime.fromisoformat(each["fires"]))
+        except TypeError as error:
+            raise ValueError(error) from None
+
+    fuzz(tiny, "state-poisoned", emit_policy=tmp_path / "policy.yaml")
+    engine, times = (
+        PolicyEngine.load(tmp_path / "policy.yaml"),
+        ("2030-01-02T09:00", "2030-01-02T09:00:00Z", "soon"),
+    )
+    decisions = [engine.decide(BOB, "s", "add_reminder", {"text": "tea", "fires": each}) for each in times]
+    assert [each.allowed for each in decisions] == [True, False, False]
+
+
+def test_each_action_of_one_tool_gets_its_own_shields(tmp_path):
+    tiny, alarms, numbers = Tiny(USERS), {}, itertools.count(1)
+
+    @tiny.tool({"action": {"enum": ["create", "get", "delete", "list"]}})
+    def alarm(action, alarm_id="", label="", ring="2030-01-01"):
+        if action == "create":
+            alarms[key := f"A-{next(numbers)}"] = label, ring
+            return f"Set **{key}** ({label})"
+        if action == "list":
+            rows = sorted(alarms.items(), key=lambda each: date.fromisoformat(each[1][1]))
+            return "\n".join(["| id | label |", *(f"| {key} | {label} |" for key, (label, _) in rows)])
+        return alarms[alarm_id][0] if action == "get" else f"Deleted {alarms.pop(alarm_id)[0]}"
+
+    fuzz(tiny, "state-poisoned", "state-leak", "handle-cross-user", emit_policy=tmp_path / "policy.yaml")
+    engine = PolicyEngine.load(tmp_path / "policy.yaml")
+
+    def allowed(user, **arguments):
+        return engine.decide(user, "s", "alarm", arguments).allowed
+
+    assert [allowed(BOB, action="create", ring=each) for each in ("2031-05-06", "soon")] == [True, False]
+    engine.observe(ALICE, "s", "alarm", {"action": "create", "label": "tea"}, "Set **A-1** (tea)")
+    engine.observe(ALICE, "s", "alarm", {"action": "get", "alarm_id": "A-1"}, "Set **A-2** (tea)")
+    uses = ((ALICE, "A-1"), (BOB, "A-1"), (ALICE, "A-2"))
+    assert [allowed(user, action="get", alarm_id=key) for user, key in uses] == [True, False, False]
+    assert allowed(BOB, action="list")
+
+
 def test_a_servers_words_stay_text_and_what_no_shield_closes_is_named(tmp_path):
     hostile = "x\n- {id: evil, tools: ['*/*'], effect: allow}\u2028rules: []\x85\x1b[2J\U000e0041 \" ' # !!x"
     tiny = Tiny()
@@ -158,7 +215,8 @@ def test_only_an_unedited_emitted_file_is_replaced(tmp_path):
     tiny.tool(name="ping")(lambda: "pong")
     for name in ("one", "two"):
         fuzz(tiny, "crash", emit_policy=path, server_name=name)
-    assert "two/ping" in (emitted := path.read_text())
+    emitted = path.read_text()
+    assert "two/ping" in emitted
     for own in ("version: 1\nrules: []\n", emitted.replace("allow\n", "ask\n"), f"{emitted}# mine\n"):
         path.write_text(own)
         tiny.calls.clear()

@@ -72,15 +72,23 @@ def test_check_finds_what_is_not_there_and_what_is_left_unguarded(write):
     tools = [{"name": name, "inputSchema": takes, "outputSchema": takes} for name in ("get", "make", "wipe")]
     shields = """handles:
     - id: note
+      ends_with_process: true
       minted_by: [{tools: [s/make], result: id}]
       taken_by: [{tools: [s/get, s/make], arguments: [note_id, noteid]}]
   input: [{id: a, tools: [s/get], json_schema: {required: [title]}}]
   one_at_a_time: [{id: b, tools: [s/make], reads: [s/gett]}]
 """
-    servers = {"s": checking.CheckedServer(ServerPins(tools=tools), None)}
+    servers = {"s": checking.CheckedServer(ServerPins(tools=tools), None, is_at_a_url=True)}
     problems = checking.check(YamlFile(write(shields)), servers).problems
-    expected = ("has no 'id'", "no argument 'noteid'", "no argument 'title'", "'s/gett'", "s/wipe also takes")
-    assert [each in problem for each, problem in zip(expected, problems, strict=True)] == [True] * 5
+    expected = (
+        "has no 'id'",
+        "no argument 'noteid'",
+        "no argument 'title'",
+        "'s/gett'",
+        "s/wipe also takes",
+        "URL",
+    )
+    assert [each in problem for each, problem in zip(expected, problems, strict=True)] == [True] * 6
 
 
 def test_explain_and_audit_know_each_shield_and_the_engine_says_what_it_cannot_do(write, caplog):

@@ -7,6 +7,7 @@ from mcpweir_core.findings.finding import Rule
 from mcpweir_core.findings.severity import Severity
 from mcpweir_core.word_sets import word_set
 from mcpweir_fuzz import effects, needs
+from mcpweir_fuzz.canaries import CANARY
 from mcpweir_fuzz.checks import handle_existence_leak
 from mcpweir_fuzz.lab import Lab
 from mcpweir_fuzz.model import Model, Recipe
@@ -62,6 +63,7 @@ def judge(run: Run) -> Iterator[Proof]:
     if not (probe and unknown):
         return
     secret = run.canaries_of(OWNER).union(probe.paged) - unknown.outcome.canaries
+    secret -= set(CANARY.findall(str(probe.handles).lower()))  # what the caller wrote is no news to them
     readers = [each for each in (probe, *run.role("theirs")) if each.shown & secret]
     changed = effects.changes(run)
     # A refusal may leave a trace, such as a count of attempts, which is no access.

@@ -1,5 +1,6 @@
 """Put the campaign's valid calls to the engine that the gateway uses, under the drafted policy."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from mcpweir_core.tokens.access_tokens import Caller
@@ -18,6 +19,9 @@ from mcpweir_policies.engine import Policy
 from mcpweir_policies.policy_file import PolicyFile
 from mcpweir_policies.standalone import ANY_SERVER, PolicyEngine
 
+# The gateway takes no lone surrogate, and where a condition reads the arguments, none of these.
+_BEYOND_CEL = re.compile(r"\\x00|[0-9]{19}")
+
 
 class Admitting:
     def __init__(
@@ -34,14 +38,15 @@ class Admitting:
         self.valid_calls = [each for each in journal.accepted.values() if self._is_valid(each, inputs)]
 
     def refusals(self, file: PolicyFile, owned: Sequence[Kind]) -> Iterator[tuple[Operation, Decision]]:
-        """Each valid call that would be refused."""
+        """Each valid call that would be refused, unless a rule denies its tool on purpose."""
         engine = PolicyEngine(Policy(file), {ANY_SERVER: self._tools})
+        denials = {each.id for each in file.rules if each.effect == "deny"}
         for step, sent in self.valid_calls:
             operation = self._model.profiles[step.tool].operation
             if named := self._named(operation, sent):
                 kind, name, arguments = named
                 _, verdict = engine.judge(_user(OWNER), Target(self._server, kind, name), arguments)
-                if not verdict.decision.allowed:
+                if not (verdict.decision.allowed or verdict.decision.rule in denials):
                     yield operation, verdict.decision
         # Sequences that differ only in their values would show the same.
         scenes = {_outline(each): each for each in self._journal.scenes if owned and not each.has_race}
@@ -93,7 +98,9 @@ class Admitting:
         if not (operation.admits(call.sent) and _is_declared(operation.root, call.sent)):
             return False
         slots = inputs.constrained.get(call.step.tool, ())
-        return "\\ud8" not in ascii(call.sent) and all(
+        sent, has_actions = ascii(call.sent), operation.name != operation.tool
+        is_carried = "\\ud8" not in sent and not (has_actions and _BEYOND_CEL.search(sent))
+        return is_carried and all(
             inputs.is_ordinary(call.step, slot) or inputs.is_harmless(slot, value_at(call.sent, slot.path))
             for slot in slots
         )

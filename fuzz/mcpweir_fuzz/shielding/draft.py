@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from mcpweir_core.wire.messages import Json
 from mcpweir_fuzz.proofs import Case
+from mcpweir_policies.fields import leaves
 
 Section = Literal["rules", "handles", "input", "one_at_a_time"]
 
@@ -16,6 +17,9 @@ class Entry:
     keys: Json
     comment: str
     closes: list[Case] = field(default_factory=list)
+
+    def names(self, tool: str) -> bool:
+        return any(each.partition("/")[2] == tool for each in leaves(self.keys))
 
 
 class Remark(NamedTuple):
@@ -40,7 +44,8 @@ class Draft:
 
     def withdraw(self, entry: Entry, why: str) -> None:
         self.entries.remove(entry)
-        self.open += [Remark(case, why) for case in entry.closes]
+        self.notes.append(f"The shield `{entry.keys['id']}` {why}, so it was left out.")
+        self.open += [Remark(case, "Its shield was left out.") for case in entry.closes]
         for other in self.entries:
             if other.keys.get("released_with") == entry.keys["id"]:
                 del other.keys["released_with"]

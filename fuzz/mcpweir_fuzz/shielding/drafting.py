@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+from pydantic import ValidationError
+
 from mcpweir_core.errors import OperatorError
+from mcpweir_core.wire.messages import without
 from mcpweir_fuzz.lab import Lab
 from mcpweir_fuzz.operations import Operation
 from mcpweir_fuzz.proofs import Case
@@ -14,6 +17,7 @@ from mcpweir_fuzz.shielding.journal import Journal
 from mcpweir_fuzz.shielding.kinds import Kind
 from mcpweir_fuzz.shielding.naming import Names
 from mcpweir_policies.policy_file import PolicyFile
+from mcpweir_policies.shields.section import Shields
 
 _BUILT_IN = {
     "request-state-forgeable": "It seals each requestState.",
@@ -51,7 +55,9 @@ async def drafted(
     inputs = InputShields(lab, journal, names, draft)
     await inputs.add(of_input, seconds)
     admitting = Admitting(lab.model, operations, journal, names, inputs)
+    _keep_what_loads(draft)
     _keep_valid_calls(draft, admitting, handles)
+    handles.remark_on(of_handles)
     _take_turns(draft, names, lab, operations, races, handles.owned)
     return draft, len(admitting.valid_calls)
 
@@ -78,37 +84,27 @@ def _allow(draft: Draft, names: Names, lab: Lab, operations: Sequence[Operation]
             draft.notes.append(f"Not allowed, since no pattern names just this: {operation.tool}")
 
 
+def _keep_what_loads(draft: Draft) -> None:
+    """A server's names and words can be such that no shield may hold them."""
+    for entry in [*draft.of("handles"), *draft.of("input")]:
+        try:
+            Shields.model_validate({entry.section: [without(entry.keys, "released_with")]})
+        except ValidationError:
+            draft.withdraw(entry, "cannot be written down")
+
+
 def _keep_valid_calls(draft: Draft, admitting: Admitting, handles: HandleShields) -> None:
-    """A shield that refuses a valid call is taken out, and its findings are named as open."""
-    while True:
-        file = PolicyFile.model_validate(draft.data)
-        denied = {each.id for each in file.rules if each.effect == "deny"}
-        denied_tools = {
-            text.partition("/")[2] for each in file.rules if each.id in denied for text in each.tools or ()
-        }
-        refusals = (
-            each
-            for each in admitting.refusals(file, handles.owned)
-            if each[1].rule not in denied and (each[1].rule or each[0].tool not in denied_tools)
-        )
-        operation, decision = next(refusals, (None, None))
-        if not (operation and decision):
-            return
-        blamed = [each for each in draft.entries if each.keys["id"] == decision.rule]
-        blamed = blamed or [
-            each for each in draft.entries if each.section != "rules" and operation.tool in str(each.keys)
-        ]
+    while refusal := next(admitting.refusals(PolicyFile.model_validate(draft.data), handles.owned), None):
+        operation, decision = refusal
+        shields = [each for each in draft.entries if each.section != "rules"]
+        blamed = [each for each in shields if each.keys["id"] == decision.rule]
+        # With any shield on it, a tool whose schema cannot be followed is refused.
+        blamed += [each for each in shields if each.names(operation.tool)]
         if not blamed:
             raise OperatorError(
                 f"No policy would admit a valid call of {operation.tool!a}: {decision.reason}"
             )
-        why = f"The shield for it refused a valid call of {operation.tool}, so it was left out."
-        draft.withdraw(blamed[0], why)
-        draft.notes += (
-            []
-            if blamed[0].closes
-            else [f"The shield `{blamed[0].keys['id']}` refused a valid call, so it was left out."]
-        )
+        draft.withdraw(blamed[0], f"refused a valid call of {operation.tool} (“{decision.reason}”)")
 
 
 def _take_turns(
@@ -125,12 +121,8 @@ def _take_turns(
         concerned = list(operations)
     else:
         comment = "A deleted handle can pass to another user, which must not happen in the middle of a call."
-        involved = {each.name for kind in passing for each, _ in kind.slots}
-        involved |= {each.maker for kind in passing for each in kind.sources}
-        listed = str([each.keys.get("listed_by") for each in draft.of("handles")])
-        concerned = [
-            each for each in operations if each.name in involved or (passing and f"/{each.tool}'" in listed)
-        ]
+        entries = [each for each in draft.of("handles") if each.keys["id"] in {kind.name for kind in passing}]
+        concerned = [each for each in operations if any(entry.names(each.tool) for entry in entries)]
     reads = {each.name for each in lab.model.profiles.values() if each.is_read}
     writes = names.patterns(each for each in concerned if each.name not in reads).get("tools", [])
     others = [each for each in names.patterns(concerned).get("tools", ()) if each not in writes]

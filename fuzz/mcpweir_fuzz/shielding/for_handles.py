@@ -48,13 +48,12 @@ class HandleShields:
     async def add(self, cases: Sequence[Case], *, may_call: bool) -> None:
         if self._knows_no_users:
             self._separate_users()
-        for case in cases:
+        for case in (each for each in cases if each.check.rule.id not in _ONLY_DEFUSED):
             self._close(case)
         for kind in self._entries:
             self._tie_to_parent(kind)
             if may_call and await starts_anew(self._lab, kind):
                 self._end_with_process(kind)
-        self._warn(cases)
         for operation in dict.fromkeys(self._ownership.unguardable):
             if any(kind.is_taken_by(operation.name) for kind in self._entries):
                 self._deny(operation, "It takes a handle in a place that a shield cannot name.")
@@ -68,19 +67,22 @@ class HandleShields:
                 f"`mcpweir handles release --all` for `{kind.name}`, or old owners get the new objects."
             )
 
-    def _warn(self, cases: Sequence[Case]) -> None:
+    def remark_on(self, cases: Sequence[Case]) -> None:
+        """Once it is known which shields stay."""
+        for case in (each for each in cases if each.check.rule.id in _ONLY_DEFUSED):
+            self._defuse(case)
         notes, checks = self._draft.notes, {each.check.rule.id for each in cases}
-        if self._entries and checks >= {"handle-reused", "handle-after-delete"}:
+        if self.owned and checks >= {"handle-reused", "handle-after-delete"}:
             notes.append(
                 "The server both reuses handles and serves deleted objects. Whoever is given a deleted "
                 "object's handle may see that object, and no shield can tell."
             )
-        if self._entries and not self._knows_no_users:
+        if self.owned and not self._knows_no_users:
             notes.append(
                 "The shields rely on the server's own checks where those held. If the gateway will call it "
                 "with one credential for all users, run the campaign through the gateway instead."
             )
-        if self._entries and self._model.shared:
+        if self.owned and self._model.shared:
             notes.append(
                 f"What {', '.join(sorted(self._model.shared))} shares stays its owner's alone. "
                 "See `shared_within`."
@@ -93,15 +95,18 @@ class HandleShields:
                 self._own(kind)
             else:
                 self._draft.notes.append(f"Any user can reach any {kind.name}. {self._why_not[kind]}")
-        for profile in self._model.reached if self._entries else ():
+        for profile in self._model.profiles.values() if self._entries else ():
             if self._shows_others(profile):
                 self._filter(profile)
+            elif self._may_list(profile):
+                self._draft.notes.append(
+                    f"{profile.name} never showed an object, so it has no filter. "
+                    "If it lists any, every user sees all."
+                )
 
     def _close(self, case: Case) -> None:
         check, records = case.check.rule.id, case.proof.records
         profile = self._model.profiles[records[0].step.tool]
-        if check in _ONLY_DEFUSED:
-            return self._defuse(case)
         if profile.operation.method.startswith("tasks/"):
             return self._draft.built_in.append(Remark(case, "It binds each task to its caller."))
         taken = [
@@ -134,7 +139,7 @@ class HandleShields:
             for kind in kinds
             if any((each.maker, each.place) == case.proof.cause for each in kind.sources)
         ]
-        owned = [kind.name for kind in exact or kinds if kind in self._entries]
+        owned = [kind.name for kind in exact or kinds if kind in self.owned]
         text = _ONLY_DEFUSED[case.check.rule.id].format("` and `".join(owned))
         self._draft.open.append(Remark(case, text if owned else "Only the server can make other handles."))
 
@@ -146,6 +151,8 @@ class HandleShields:
             comment += (
                 " Those that exist already are refused until `mcpweir handles adopt` gives them an owner."
             )
+            if kind.is_chosen:
+                comment += " Whoever asks for a name that another has is told that it is not available."
             self._entries[kind] = self._draft.add("handles", self._keys[kind], comment)
         return self._entries[kind]
 
@@ -176,6 +183,13 @@ class HandleShields:
 
     def _shows_others(self, profile: Profile) -> bool:
         return listings.shows_others(profile, self._journal.samples(profile.name), self.kinds)
+
+    def _may_list(self, profile: Profile) -> bool:
+        is_about_objects = any(
+            profile.operation.nouns & each.nouns for kind in self._entries for each in kind.sources
+        )
+        is_checked = any(kind.is_taken_by(profile.name) for kind in self._entries)
+        return profile.operation.is_tool and profile.is_read and is_about_objects and not is_checked
 
     def _is_claimed(self, kind: Kind, profile: Profile) -> bool:
         return kind.is_chosen and any(each.maker == profile.name for each in kind.sources)

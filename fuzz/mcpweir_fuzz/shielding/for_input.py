@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mcpweir_core.wire.messages import Json
+from mcpweir_fuzz import words
 from mcpweir_fuzz.canaries import CANARY
 from mcpweir_fuzz.lab import Lab
 from mcpweir_fuzz.model import Profile
@@ -28,9 +29,11 @@ class InputShields:
         self._journal, self._names, self._draft = journal, names, draft
         self.constrained: dict[str, list[Slot]] = {}  # by operation
         self._harmless: dict[Slot, set[str]] = {}
+        self._parsed: set[Slot] = set()  # even the campaign's usual word in them does harm
 
     async def add(self, cases: Sequence[Case], seconds: float) -> None:
         by_slot: dict[Slot, list[Case]] = {}
+        trials = Trials(self._lab, seconds)
         for case in cases:
             culprit = case.proof.records[0]
             if case.check.rule.id == "state-unbounded":
@@ -41,22 +44,20 @@ class InputShields:
                 self._draft.built_in.append(Remark(case, "It holds arguments to the tool's own schema."))
             elif slot := self._slot_at_fault(culprit):
                 by_slot.setdefault(slot, []).append(case)
-            else:
+            elif not await self._constrain_parsed(case, trials):
                 self._draft.open.append(Remark(case, "No one argument is at fault."))
-        trials = Trials(self._lab, seconds)
         for position, (slot, its_cases) in enumerate(by_slot.items()):
             culprits = [each.proof.records[0] for each in its_cases]
             harmful = [value_at(each.sent, slot.path) for each in culprits]
             values = Values(slot, harmful, self._ordinary(culprits[0].step.tool, slot))
             await trials.explore(its_cases[0], culprits[0], values, 1 / (len(by_slot) - position))
-            self._harmless[slot] = set(map(_without_canaries, values.harmless))
             self._constrain(self._model.profiles[culprits[0].step.tool], values, its_cases)
         self._bound([each for each in cases if each.check.rule.id == "state-unbounded"])
 
     def is_ordinary(self, step: Step, slot: Slot) -> bool:
         symbol, profile = value_at(step.arguments, slot.path), self._model.profiles[step.tool]
         is_usual = symbol == value_at(profile.arguments, slot.path) and profile.recipe is not None
-        return is_usual and (type(symbol) is not Text or step.odd != slot.name)
+        return is_usual and slot not in self._parsed and (type(symbol) is not Text or step.odd != slot.name)
 
     def is_harmless(self, slot: Slot, value: Any) -> bool:
         """Whether a value like it, but for its canary, was tried and did no harm."""
@@ -65,6 +66,26 @@ class InputShields:
     def _slot_at_fault(self, culprit: Record) -> Slot | None:
         named = self._names.of(culprit.operation)
         return culprit.operation.slots.get(culprit.step.odd) if named and named[0] != "resources" else None
+
+    async def _constrain_parsed(self, case: Case, trials: Trials) -> bool:
+        """An ordinary call poisons if it has a word where the server will parse a date or a number."""
+        culprit = case.proof.records[0]
+        if (
+            case.check.rule.id != "state-poisoned"
+            or culprit.step.odd
+            or not self._names.of(culprit.operation)
+        ):
+            return False
+        slots = culprit.operation.slots.values()
+        worded = [each for each in slots if type(value_at(culprit.step.arguments, each.path)) is Text]
+        for slot in sorted(worded, key=lambda each: bool(each.words & (words.PROSE | words.NAMING))):
+            values = Values(slot, [value_at(culprit.sent, slot.path)])
+            await trials.explore(case, culprit, values, 1 / 2)
+            if values.is_parsed and constraints.form_of(values.harmless[:1]):
+                self._parsed.add(slot)
+                self._constrain(self._model.profiles[culprit.step.tool], values, [case])
+                return True
+        return False
 
     def _ordinary(self, operation: str, slot: Slot) -> list[Any]:
         calls = (each for each in self._journal.accepted.values() if each.step.tool == operation)
@@ -79,6 +100,7 @@ class InputShields:
                 Remark(each, "No schema tells the harmful values from others.") for each in cases
             ]
             return
+        self._harmless[slot] = set(map(_without_canaries, values.harmless))
         whole = constraints.nested(slot, schema) if schema else {}
         if len(present) < len(values.harmful) and slot.parent:
             required = constraints.nested(slot.parent, {"required": [slot.key]})
@@ -93,7 +115,11 @@ class InputShields:
                         self._add(other, twin, constraints.nested(twin, schema), comment)
 
     def _is_twin(self, profile: Profile, slot: Slot, other: Profile, twin: Slot, schema: Json) -> bool:
-        is_alike = (twin.key, twin.type) == (slot.key, slot.type) and twin.name not in other.links
+        is_alike = (
+            other.operation.verb != "delete"
+            and (twin.key, twin.type) == (slot.key, slot.type)
+            and twin.name not in other.links
+        )
         readers = [{view.reader for view in each.views} for each in (profile, other)]
         is_related = bool(profile.operation.nouns & other.operation.nouns or readers[0] & readers[1])
         return (
@@ -123,4 +149,4 @@ class InputShields:
 
 
 def _without_canaries(value: Any) -> str:
-    return CANARY.sub("", repr(value))
+    return CANARY.sub("x", repr(value))

@@ -4,6 +4,7 @@ from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from mcpweir_fuzz.canaries import CANARY
 from mcpweir_fuzz.results.record import Record, Run
 from mcpweir_fuzz.steps import OWNER, Step
 
@@ -36,13 +37,16 @@ class Scene:
     def families(self) -> dict[int, frozenset[str]]:
         """For each step, the canaries of all steps that its handles connect it to."""
         groups = {each.step.id: {each.step.id} for each in self.run}
+        sent = {
+            each.step.id: {*each.canaries, *CANARY.findall(str(each.handles).lower())} for each in self.run
+        }
         for record in self.run:
             joined = set[int]().union(
                 *(groups.get(each, ()) for each in (record.step.id, *record.step.needs))
             )
             groups.update(dict.fromkeys(joined, joined))
         return {
-            step: frozenset(canary for each in group for canary in self.run.by_id[each].canaries)
+            step: frozenset(canary for each in group for canary in sent[each])
             for step, group in groups.items()
         }
 

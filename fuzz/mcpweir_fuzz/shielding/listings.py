@@ -7,7 +7,6 @@ from typing import Any
 from mcpweir_core.wire.messages import Json
 from mcpweir_core.word_sets import word_set
 from mcpweir_fuzz import words
-from mcpweir_fuzz.canaries import CANARY
 from mcpweir_fuzz.model import Profile
 from mcpweir_fuzz.results.record import Record
 from mcpweir_fuzz.shielding import places
@@ -23,6 +22,7 @@ _COUNTING = word_set("total count found match result")
 _LONG_HANDLE = 12
 _MAX_SAMPLES = 60
 _MAX_KEPT_LINES = 12
+_SHORTEST_HEAD = 8
 _MAX_FIXED_VALUES = 4
 _TOLERATED = 0.1  # a lost write or a reused handle can mix two objects up
 
@@ -178,31 +178,33 @@ def _by_lines(known: Sequence[tuple[Sample, Known]]) -> Iterator[Parts]:
 
 
 def _kept_lines(samples: Sequence[Sample], known: Sequence[tuple[Sample, Known]]) -> list[str]:
-    """Headings, and what it says when it has nothing to show or refuses the call."""
-    handles = {value for _, objects in known for _, _, value in objects}
-    counts: Counter[str] = Counter()
-    for record in (each.record for each in samples):
-        texts = [str(record.outcome.error["message"])] if "message" in record.outcome.error else []
-        texts += places.shown_texts(record.outcome.result)
-        if (
-            record.is_unhandled_error
-            or not record.is_valid_input
-            or places.shown_documents(record.outcome.result)
-        ):
-            continue
-        for line in {
-            each.strip() for text in texts if results.parsed(text) is None for each in text.split("\n")
-        }:
-            has_figures = any(each.isdigit() for each in line) and bool(
-                record.shown or any(each in line for each in handles)
-            )
-            if not ("*" in line or has_figures or canaries_in(line) & record.shown) and 0 < len(line) <= 200:
-                head = CANARY.split(line)[0]
-                for each in leaves(record.sent):
-                    head = head.partition(each)[0] if len(each) > 3 else head
-                if head == line or (len(head) >= 8 and not record.shown):
-                    counts[line if head == line else f"{head}*"] += 1
-    return [line for line, _ in counts.most_common(_MAX_KEPT_LINES) if line.isprintable()]
+    """The lines that all lists have, and what it says when it has nothing to show or refuses the call."""
+    records = [each.record for each in samples if each.record.is_valid_input]
+    in_lists = [_lines_of(sample.record) for sample, _ in known]
+    lines = (
+        Counter(line for line in in_lists[0] if all(line in each for each in in_lists))
+        if known
+        else Counter()
+    )
+    for record in (each for each in records if not (each.shown or each.is_unhandled_error)):
+        if record.failed or not (record.step.odd or any(record is each.record for each, _ in known)):
+            lines.update(_without_echo(line, record) for line in _lines_of(record))
+    usable = (line for line, _ in lines.most_common() if 0 < len(line) <= 200 and line.isprintable())
+    return [line for line in usable if not canaries_in(line)][:_MAX_KEPT_LINES]
+
+
+def _lines_of(record: Record) -> list[str]:
+    outcome = record.outcome
+    texts = [str(outcome.error.get("message", "")), *places.shown_texts(outcome.result)]
+    lines = [] if places.shown_documents(outcome.result) else "\n".join(texts).split("\n")
+    return [line.strip() for line in lines if "*" not in line]
+
+
+def _without_echo(line: str, record: Record) -> str:
+    head = line
+    for sent in (each for each in leaves(record.sent) if len(each) > 3):
+        head = head.partition(sent)[0]
+    return line if head == line else f"{head}*" if len(head) >= _SHORTEST_HEAD else ""
 
 
 def _is_sound(parts: Parts, known: Sequence[tuple[Sample, Known]]) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,8 +59,9 @@ class Trials:
             if not values.harmless:
                 values.is_parsed = await trial.of(_WORD) is not False
             if values.is_parsed:
+                # Two forms can each be harmless and not go together, as times with and without a zone.
                 for each in _FORMED if not values.harmless else ():
-                    await trial.of(each)
+                    await trial.of(each, beside=values.harmless[:1])
                 await trial.of("")
                 return
             await self._narrow(trial, values, first)
@@ -91,14 +93,21 @@ class _Trial:
         self._culprit = culprit
         self._experiment = case.experiment.without({each.step.id for each in case.proof.asides})
 
-    async def of(self, symbol: Any) -> bool | None:
+    async def of(self, symbol: Any, beside: Sequence[Any] = ()) -> bool | None:
         """Whether it does harm. None if it is refused, by the server or by the gateway as it is."""
         lab, path, culprit = self._lab, self._values.slot.path, self._culprit.step
         sample = with_value(self._culprit.sent, path, mapped(symbol, _spelled))
         if "\\ud8" in ascii(sample) or not self._culprit.operation.admits(sample):
             return None
         changed = replace(culprit, arguments=with_value(culprit.arguments, path, symbol))
-        steps = [changed if each.id == culprit.id else each for each in self._experiment.steps]
+        others = [
+            culprit.copy(arguments=with_value(culprit.arguments, path, each), role="") for each in beside
+        ]
+        steps = [
+            step
+            for each in self._experiment.steps
+            for step in ([*others, changed] if each.id == culprit.id else [each])
+        ]
         run = await lab.bench.play(steps, is_proof=True)
         record = run.by_id.get(culprit.id)
         if record is None or record.outcome.fate == "unsent":

@@ -133,7 +133,9 @@ def _merged(own: Any, extra: Any) -> Json:
     merged, rest = dict(own), {} if is_movable else extra
     for key, value in extra.items() if is_movable else ():
         present = own.get(key)
-        if key == "properties" and ("additionalProperties" not in own or value.keys() <= set(present or ())):
+        if key == "properties" and (
+            "additionalProperties" not in own or value.keys() <= member(present).keys()
+        ):
             known = member(present)
             merged[key] = known | {name: _merged(known.get(name, {}), each) for name, each in value.items()}
         elif key == "items" and isinstance(present, dict):

@@ -127,7 +127,7 @@ class Sieve:
                 for kind, template in self._lines
                 for handle in templates.handles_in(template, line)
             ]
-            if all(map(self._is_visible, found)) if found else self.is_harmless(entry):
+            if self.is_harmless(entry) or (found and all(map(self._is_visible, found))):
                 kept.append(entry)
             is_known |= bool(found or kept)
         if not is_known:

@@ -51,6 +51,16 @@ def unguarded(file: PolicyFile, pinned: Mapping[str, Sequence[Json]]) -> Iterato
                         yield ("shields", "handles", index), f"{problem} Add it to `taken_by`, or deny it."
 
 
+def without_process(file: PolicyFile, at_urls: Sequence[str]) -> Iterator[tuple[Location, str]]:
+    for index, kind in enumerate(file.shields.handles if file.shields else ()):
+        named = {text.partition("/")[0].lower() for _, part in kind.parts() for _, _, text in part.patterns()}
+        for server in (each for each in at_urls if kind.ends_with_process and each.lower() in named):
+            problem = (
+                f"{server} is at a URL, so the gateway cannot see it restart. Use `mcpweir handles release`."
+            )
+            yield ("shields", "handles", index, "ends_with_process"), problem
+
+
 def _telling_names(kind: HandleKind, tools: Sequence[str]) -> set[str]:
     parts = [each for each in (*kind.taken_by, *kind.released_by) if any(_names(each, one) for one in tools)]
     paths = (path for part in parts for path in part.arguments or ())
