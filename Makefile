@@ -18,6 +18,9 @@ lint: .venv/installed
 bench: .venv/installed
 	npm install --prefix benchmarks --no-package-lock --no-audit --no-fund
 	.venv/bin/python -m benchmarks.tokens
+	.venv/bin/python -m benchmarks.refresh
+	.venv/bin/python -m benchmarks.verifier
+	.venv/bin/python -m benchmarks.footprint
 	.venv/bin/python -m benchmarks.revocation
 	.venv/bin/python -m benchmarks.crashes
 	.venv/bin/python -m benchmarks.scale

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -73,6 +74,31 @@ def through(weir: Deployment, server: str, *, is_legacy: bool = False, padding: 
     return target(weir.port, weir.pid, f"/mcp/{server}", headers | ({} if is_legacy else MODERN), padding)
 
 
+async def added_latency(direct: load.Target, hops: dict[str, load.Target]) -> None:
+    """On one connection, against the same call made directly in the same round."""
+    print("\n| Through | Added at the median | 32 connections |\n|---|---|---|")
+    for name, hop in hops.items():
+        pairs = [[await load.measure(each, 1, 1) for each in (direct, hop)] for _ in range(load.ROUNDS)]
+        added = statistics.median(far.median_microseconds - near.median_microseconds for near, far in pairs)
+        rate = (await load.measure(hop, 32, load.ROUND_SECONDS)).rate
+        print(f"| {name} | {added / 1000:.2f} ms | {rate:,.0f}/s |")
+
+
+def nginx_command(folder: Path, port: int, upstream_port: int) -> list[str]:
+    """One process that only forwards, which is the limit for any proxy."""
+    temporary = " ".join(
+        f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    (path := folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}\n"
+        f"http {{ access_log off; keepalive_requests 1000000; {temporary}\n"
+        f"upstream plain {{ server 127.0.0.1:{upstream_port}; keepalive 64; keepalive_requests 1000000; }}\n"
+        f"server {{ listen 127.0.0.1:{port}; location / {{\n"
+        "proxy_pass http://plain; proxy_http_version 1.1; proxy_set_header Connection ''; } } }\n"
+    )
+    return ["nginx", "-e", "stderr", "-c", str(path)]
+
+
 async def other_paths(weir: Deployment) -> None:
     paths = {
         "From a 2025-11-25 client": through(weir, "shop", is_legacy=True),
@@ -92,7 +118,7 @@ async def other_paths(weir: Deployment) -> None:
 
 
 def main() -> None:
-    (pinned, load_core), (upstream_port, peer_port) = load.cores(), free_ports(2)
+    (pinned, load_core), (upstream_port, peer_port, nginx_port) = load.cores(), free_ports(3)
     url, beside_load = f"http://127.0.0.1:{upstream_port}/mcp", ["taskset", "--cpu-list", str(load_core)]
     plain = [*beside_load, sys.executable, str(HERE / "plain_server.py")]
     servers: dict[str, object] = {
@@ -108,9 +134,17 @@ def main() -> None:
         )
         proxy = [*pinned, sys.executable, str(HERE / "fastmcp_proxy.py"), str(peer_port), url]
         wait_for_port(peer_port, peer := stack.enter_context(running(proxy, log)), log)
+        forward = [*pinned, *nginx_command(log.parent, nginx_port, upstream_port)]
+        wait_for_port(nginx_port, nginx := stack.enter_context(running(forward, log)), log)
         os.sched_setaffinity(0, {load_core})
         theirs = target(peer_port, peer.pid, "/mcp", MODERN)
         uvloop.run(load.compare(through(weir, "shop"), theirs, "FastMCP", CONNECTIONS, WARM_UP_SECONDS))
+        hops = {
+            "mcpweir": through(weir, "shop"),
+            "FastMCP": theirs,
+            "nginx": target(nginx_port, nginx.pid, "/mcp", MODERN),
+        }
+        uvloop.run(added_latency(target(upstream_port, os.getpid(), "/mcp", MODERN), hops))
         uvloop.run(other_paths(weir))
 
 

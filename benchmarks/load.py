@@ -24,6 +24,7 @@ class Target(NamedTuple):
 class Round(NamedTuple):
     rate: float
     cpu_microseconds: float
+    median_microseconds: float
 
 
 def cores() -> tuple[list[str], int]:
@@ -40,11 +41,12 @@ def post(port: int, path: str, headers: dict[str, str], body: str) -> bytes:
 
 async def measure(target: Target, connections: int, seconds: float) -> Round:
     answers: list[bytes] = []
+    waits: list[float] = []
     started, cpu_before = time.monotonic(), _cpu_seconds(target.pid)
-    await asyncio.gather(*(_ask_until(target, started + seconds, answers) for _ in range(connections)))
+    await asyncio.gather(*(_ask_until(target, started + seconds, answers, waits) for _ in range(connections)))
     elapsed, cpu = time.monotonic() - started, _cpu_seconds(target.pid) - cpu_before
     target.check(answers)
-    return Round(len(answers) / elapsed, cpu / len(answers) * 1e6)
+    return Round(len(answers) / elapsed, cpu / len(answers) * 1e6, statistics.median(waits) * 1e6)
 
 
 async def compare(ours: Target, peer: Target, peer_name: str, loads: tuple[int, ...], warm_up: float) -> None:
@@ -64,13 +66,13 @@ async def compare(ours: Target, peer: Target, peer_name: str, loads: tuple[int, 
 
 
 def summary(rounds: list[Round]) -> str:
-    rate, cpu = (statistics.median(column) for column in zip(*rounds, strict=True))
+    rate, cpu, _ = (statistics.median(column) for column in zip(*rounds, strict=True))
     return f"{rate:,.0f}/s, {cpu:,.0f} µs"
 
 
-async def _ask_until(target: Target, deadline: float, answers: list[bytes]) -> None:
+async def _ask_until(target: Target, deadline: float, answers: list[bytes], waits: list[float]) -> None:
     reader, writer = await asyncio.open_connection("127.0.0.1", target.port)
-    while time.monotonic() < deadline:
+    while (sent_at := time.monotonic()) < deadline:
         writer.write(target.request())
         head = await reader.readuntil(b"\r\n\r\n")
         if not head.startswith(b"HTTP/1.1 200"):
@@ -79,8 +81,13 @@ async def _ask_until(target: Target, deadline: float, answers: list[bytes]) -> N
         answers.append(
             await (reader.readexactly(int(length[1])) if length else reader.readuntil(b"\r\n0\r\n\r\n"))
         )
+        waits.append(time.monotonic() - sent_at)
         target.take(answers[-1])
     writer.close()
+
+
+def resident_bytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _cpu_seconds(pid: int) -> float:

@@ -93,8 +93,7 @@ def start(weir: Replica, core: int) -> str:
     weir.launch()
     os.sched_setaffinity(weir.process.pid, {core})
     weir.wait()
-    kilobytes = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{weir.process.pid}/status").read_text())[1]
-    return f"{time.monotonic() - started:.1f} s, {int(kilobytes) >> 10} MiB"
+    return f"{time.monotonic() - started:.1f} s, {load.resident_bytes(weir.process.pid) >> 20} MiB"
 
 
 def command(weir: Replica, line: str) -> str:

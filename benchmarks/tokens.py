@@ -1,9 +1,11 @@
 """Client-credentials tokens a second, beside node oidc-provider. Linux, with two cores or more."""
 
 import base64
+import contextlib
 import json
 import os
 import subprocess
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
@@ -13,7 +15,7 @@ import jwt
 import uvloop
 
 from benchmarks import load
-from benchmarks.deployment import RESOURCE, deployed
+from benchmarks.deployment import RESOURCE, Deployment, deployed
 from mcpweir.demo.processes import free_ports, running, wait_for_port
 
 CONNECTIONS = (1, 32, 256)
@@ -43,19 +45,22 @@ def check(port: int, answers: list[bytes]) -> None:
         jwt.decode(token, keys[jwt.get_unverified_header(token)["kid"]], ["ES256"], audience=RESOURCE)
 
 
+@contextlib.contextmanager
+def peer_beside(weir: Deployment, pinned: list[str]) -> Iterator[load.Target]:
+    (port,), log = free_ports(1), weir.config.with_name("peer.log")
+    command = [*pinned, "node", str(Path(__file__).with_name("peer.js")), str(port), RESOURCE]
+    with running(command, log, os.environ | {"NODE_ENV": "production", "CLIENT_SECRET": weir.secret}) as peer:
+        wait_for_port(port, peer, log)
+        yield target(port, peer.pid, weir.secret)
+
+
 def main() -> None:
     pinned, load_core = load.cores()
     print("Node", subprocess.run(["node", "--version"], capture_output=True, text=True, check=True).stdout)
-    with deployed(pinned) as weir:
-        (port,), log = free_ports(1), weir.config.with_name("peer.log")
-        command = [*pinned, "node", str(Path(__file__).with_name("peer.js")), str(port), RESOURCE]
-        with running(
-            command, log, os.environ | {"NODE_ENV": "production", "CLIENT_SECRET": weir.secret}
-        ) as peer:
-            wait_for_port(port, peer, log)
-            os.sched_setaffinity(0, {load_core})
-            ours, theirs = target(weir.port, weir.pid, weir.secret), target(port, peer.pid, weir.secret)
-            uvloop.run(load.compare(ours, theirs, "oidc-provider", CONNECTIONS, WARM_UP_SECONDS))
+    with deployed(pinned) as weir, peer_beside(weir, pinned) as theirs:
+        os.sched_setaffinity(0, {load_core})
+        ours = target(weir.port, weir.pid, weir.secret)
+        uvloop.run(load.compare(ours, theirs, "oidc-provider", CONNECTIONS, WARM_UP_SECONDS))
 
 
 if __name__ == "__main__":
