@@ -26,6 +26,7 @@ bench: .venv/installed
 	.venv/bin/python -m benchmarks.scale
 	.venv/bin/python -m benchmarks.gateway
 	.venv/bin/python -m benchmarks.decisions
+	.venv/bin/python -m benchmarks.private_data
 	.venv/bin/python -m benchmarks.scan_source
 	.venv/bin/python -m benchmarks.fuzz_speed
 	.venv/bin/python -m benchmarks.fuzz_real
