@@ -73,10 +73,8 @@ def main(minutes: float) -> None:
         answers = 0
         for sample in range(1, SAMPLES + 1):
             answers += under_load(weir, minutes * 60 / SAMPLES)
-            print(
-                f"| {minutes * sample / SAMPLES:g} min | {answers:,} | {load.resident_bytes(weir.pid) / 1e6:.1f} MB |",
-                flush=True,
-            )
+            megabytes = load.resident_bytes(weir.pid) / 1e6
+            print(f"| {minutes * sample / SAMPLES:g} min | {answers:,} | {megabytes:.1f} MB |", flush=True)
         use_the_rest(weir)
         print(f"| A page and a fetch | | {load.resident_bytes(weir.pid) / 1e6:.1f} MB |")
         with tokens.peer_beside(weir, pinned) as peer:
