@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks import ordinary_work
 from benchmarks.deployment import Deployment, deployed
 from benchmarks.fuzz_real import server_named
+from benchmarks.named_users import trusting_the_gateway
 from mcpweir import run_campaign
 from mcpweir_core.findings.finding import Finding, Report
-from tests.support import ordinary_work
 from tests.support.depot import Depot
-from tests.support.named_users import trusting_the_gateway
 from tests.support.notebook import FAULTS, Notebook
 from tests.support.servers import serving
 

@@ -1,5 +1,6 @@
 """Find, shield, prove."""
 
+import asyncio
 import itertools
 import json
 from datetime import date, datetime
@@ -11,9 +12,6 @@ from mcpweir import PolicyEngine, run_campaign
 from mcpweir_core.errors import OperatorError
 from mcpweir_policies.cases import User
 from tests.fuzz.campaigns import BRIEF, USERS, fuzz, script
-from tests.support import ordinary_work
-from tests.support.named_users import trusting_the_gateway
-from tests.support.notebook import Notebook
 from tests.support.raw_client import RawClient, text_of
 from tests.support.servers import serving
 from tests.support.tiny_server import Tiny
@@ -22,31 +20,58 @@ FAULTS = ("state-poisoned", "handle-cross-user", "state-leak", "state-lost-write
 ALICE, BOB = User(name="alice").caller, User(name="bob").caller
 
 
-def test_the_notebooks_faults_are_gone_behind_the_policy_of_its_campaign(deploy, tmp_path):
-    path, notebook = tmp_path / "policy.yaml", Notebook(*FAULTS)
-    options = BRIEF | {
-        "checks": FAULTS,
-        "exclude": ["*_comment", "*_folder", "*_credit", "*_account", "*:/*"],
-    }
-    with serving(trusting_the_gateway(notebook)) as port:
-        url = f"http://127.0.0.1:{port}/mcp"
-        first = run_campaign(
-            url, identities=notebook.tokens, emit_policy=path, server_name="notes", **options
+class Diary(Tiny):
+    """It has no owners, parses dates only when it lists, and loses one of two writes that overlap."""
+
+    def __init__(self):
+        super().__init__(USERS)
+        self.entries, numbers = {}, itertools.count(1)
+
+        @self.tool()
+        def add_entry(title, due="2030-01-01"):
+            key = f"entry-{next(numbers)}"
+            self.entries[key] = {"id": key, "title": title, "due": due}
+            return {"id": key}
+
+        self.tool(name="get_entry")(lambda id: self.entries[id])
+        self.tool(name="delete_entry")(lambda id: {"deleted": bool(self.entries.pop(id))})
+        self.tool(name="list_entries")(
+            lambda: sorted(self.entries.values(), key=lambda each: date.fromisoformat(each["due"]))
         )
-        assert {each.check for each in first.findings} == set(FAULTS)
-        weir = deploy(
-            servers={"notes": {"upstream": url, "mint_token": True}}, policy=path.read_text()
-        ).start_process()
-        second = run_campaign("notes", config=weir.config_path, **options | {"seed": 2})
-        assert (second.findings, second.errors, second.summary["tools_reached"]) == ([], [], 6)
+
+    async def __call__(self, scope, receive, send):
+        request = await receive()
+        if b'"add_entry"' in request["body"]:
+            earlier = dict(self.entries)
+            await asyncio.sleep(0.002)
+            self.entries = earlier
+        await super().__call__(scope, lambda: asyncio.sleep(0, request), send)
+
+
+def test_the_faults_are_gone_behind_the_policy_of_their_campaign(deploy, tmp_path):
+    path = tmp_path / "policy.yaml"
+    first = fuzz(Diary(), *FAULTS, emit_policy=path, server_name="diary")
+    assert {each.check for each in first.findings} == set(FAULTS)
+    with serving(Diary(), lifespan="off") as port:
+        entry = {
+            "upstream": f"http://127.0.0.1:{port}/mcp",
+            "headers": {"Authorization": "Bearer token-of-bob"},
+        }
+        weir = deploy(servers={"diary": entry}, policy=path.read_text()).start()
+        second = run_campaign("diary", config=weir.config_path, checks=FAULTS, **BRIEF | {"seed": 2})
+        assert (second.findings, second.errors, second.summary["tools_reached"]) == ([], [], 4)
         assert not {each.check for each in second.skipped} & set(FAULTS)
-        tokens = {name: weir.gateway_token("notes") for name in ("alice", "bob")}
-        ordinary_work.run_work(ordinary_work.notebook, f"{weir.url}/mcp/notes", tokens)
+        user = RawClient(f"{weir.url}/mcp/diary", weir.gateway_token("diary"))
+        made = json.loads(text_of(user.call("add_entry", title="Tea, at 5", due="2031-02-03")))
+        assert json.loads(text_of(user.call("list_entries"))) == [
+            made | {"title": "Tea, at 5", "due": "2031-02-03"}
+        ]
+        assert json.loads(text_of(user.call("delete_entry", **made))) == {"deleted": True}
         weir.pin()
     assert "no mistakes" in weir.command("policy", "check")
     path.replace(in_force := weir.config_path.with_name("policy.yaml"))
     with pytest.raises(OperatorError, match="in force"):
-        run_campaign("notes", config=weir.config_path, emit_policy=in_force)
+        run_campaign("diary", config=weir.config_path, emit_policy=in_force)
 
 
 def board(show):

@@ -96,6 +96,8 @@ class HandleShields:
             else:
                 self._draft.notes.append(f"Any user can reach any {kind.name}. {self._why_not[kind]}")
         for profile in self._model.profiles.values() if self._entries else ():
+            if profile.name in self._model.shared:
+                continue
             if self._shows_others(profile):
                 self._filter(profile)
             elif self._may_list(profile):
@@ -105,31 +107,37 @@ class HandleShields:
                 )
 
     def _close(self, case: Case) -> None:
-        check, records = case.check.rule.id, case.proof.records
-        profile = self._model.profiles[records[0].step.tool]
-        if profile.operation.method.startswith("tasks/"):
-            return self._draft.built_in.append(Remark(case, "It binds each task to its caller."))
+        profile = self._model.profiles[case.proof.records[0].step.tool]
         taken = [
             kind for kind in self.kinds if kind.is_taken_by(profile.name) or self._is_claimed(kind, profile)
         ]
-        entries: list[Entry | None] = []
-        is_list = check != "handle-existence-leak" and profile.is_read and not profile.needed
-        if is_list or (check == "state-leak" and (not taken or self._shows_others(profile))):
-            entries.append(self._filter(profile))
-            if check == "handle-after-delete" and not (entries[0] and "released_by" in entries[0].keys):
-                entries = []
-        elif check != "handle-after-delete" or any(
-            "released_by" in self._keys.get(each, ()) for each in taken
+        if profile.operation.method.startswith("tasks/"):
+            self._draft.built_in.append(Remark(case, "It binds each task to its caller."))
+        elif entry := self._shield_for(case.check.rule.id, profile, taken):
+            entry.closes.append(case)
+        else:
+            reasons = (self._why_not[kind] for kind in taken if kind in self._why_not)
+            self._draft.open.append(Remark(case, next(reasons, "No handle tells whose object it is.")))
+
+    def _shield_for(self, check: str, profile: Profile, taken: Sequence[Kind]) -> Entry | None:
+        is_list = profile.is_read and not profile.needed
+        if check == "handle-after-delete":  # which is no reason to deny a tool
+            released = [kind for kind in self._ownable(self.kinds) if "released_by" in self._keys[kind]]
+            if is_list:
+                can_filter = listings.filter_for(self._journal.samples(profile.name), released)
+                return self._filter(profile) if can_filter else None
+            taken = [kind for kind in taken if kind in released]
+        elif (check == "state-leak" and (is_list or not taken or self._shows_others(profile))) or (
+            check == "handle-cross-user" and is_list
         ):
-            ownable = [
-                each for each in taken if each in self._keys and (each.stands_alone or self._is_unique(each))
-            ]
-            is_parent_enough = check != "handle-cross-user" and any(each.stands_alone for each in ownable)
-            entries += [self._own(each) for each in ownable if each.stands_alone or not is_parent_enough]
-        if entry := next(filter(None, entries), None):
-            return entry.closes.append(case)
-        reasons = (self._why_not[kind] for kind in taken if kind in self._why_not)
-        return self._draft.open.append(Remark(case, next(reasons, "No handle tells whose object it is.")))
+            return self._filter(profile)
+        kinds = self._ownable(taken)
+        if check != "handle-cross-user":  # only that one can be of a child under the wrong parent
+            kinds = [kind for kind in kinds if kind.stands_alone] or kinds
+        return next(iter([self._own(kind) for kind in kinds]), None)
+
+    def _ownable(self, kinds: Sequence[Kind]) -> list[Kind]:
+        return [kind for kind in kinds if kind in self._keys and (kind.stands_alone or self._is_unique(kind))]
 
     def _defuse(self, case: Case) -> None:
         tools = {each.step.tool for each in case.proof.records}
@@ -166,8 +174,7 @@ class HandleShields:
         if selector is None:  # the gateway filters `resources/list` by the handles in its URIs
             in_uris = [kind for kind in self._keys if any(not each.is_tool for each, _ in kind.slots)]
             return next(iter([self._own(kind) for kind in in_uris]), None)
-        kinds = [kind for kind in self._keys if kind.stands_alone or self._is_unique(kind)]
-        parts = listings.filter_for(self._journal.samples(profile.name), kinds)
+        parts = listings.filter_for(self._journal.samples(profile.name), self._ownable(self.kinds))
         if not parts:
             return self._deny(
                 profile.operation, "It shows everyone's data, in a form that cannot be filtered safely."

@@ -95,54 +95,55 @@ def _leaves(sample: Sample) -> list[Leaf]:
 
 
 def _by_paths(known: Sequence[tuple[Sample, Known]], samples: Sequence[Sample]) -> Parts:
+    """The outermost entries, each by the kind that most often stands in it."""
     votes: Counter[tuple[Kind, str]] = Counter()
+    entries: dict[str, str] = {}  # by the path of their handle
     for sample, objects in known:
-        sent = set(leaves(sample.record.sent))
         for leaf in _leaves(sample):
-            is_named = bool(words.IDENTIFYING.intersection(words.words_of(leaf.path.rpartition(".")[2])))
-            for kind, maker, value in (each for each in objects if each[2] == str(leaf.value)):
-                is_beside_its_text = not canaries_in(leaf.holder).isdisjoint(maker.canaries)
-                is_echo = (
-                    value in sent
-                    and "." not in leaf.path
-                    and len(canaries_in(leaf.holder)) > 1
-                    and not is_named
-                )
-                if is_beside_its_text or not value.isdigit() or (is_named and not maker.canaries):
-                    votes[kind, leaf.path] += (1 + is_beside_its_text) * (
-                        not (is_echo and _is_search_echo(sample, leaf))
-                    )
+            for kind, maker, value in objects:
+                if value == str(leaf.value) and not _is_echo(sample.record, leaf):
+                    votes[kind, leaf.path] += _weight(leaf, maker)
+                    is_bare = leaf.holder == leaf.value  # an item of a list of handles
+                    entries[leaf.path] = leaf.path if is_bare else leaf.path.rpartition(".")[0]
     parts: Parts = {}
-    owners: dict[str, tuple[Kind, int]] = {}  # of the entries at each place
+    leading: dict[str, tuple[Kind, int]] = {}
     for (kind, path), count in sorted((+votes).items(), key=lambda each: (each[0][1].count("."), -each[1])):
-        entry = path.rpartition(".")[0]
-        first, most = owners.setdefault(entry, (kind, count))
-        is_nested = any(entry.startswith(f"{each}.") or (entry and not each) for each in owners)
+        entry = entries[path]
+        first, most = leading.setdefault(entry, (kind, count))
+        is_nested = any(each != entry and _is_below(entry, each) for each in leading)
         if first is kind and count >= most * (1 - 2 * _TOLERATED) and not is_nested:
             parts.setdefault(kind, {"at": []})["at"].append(path)
-    if parts:
-        next(iter(parts.values())).update(
-            _beside_entries(samples, [path for each in parts.values() for path in each["at"]])
-        )
+    if paths := [path for each in parts.values() for path in each["at"]]:
+        next(iter(parts.values())).update(_beside_entries(samples, paths, [entries[each] for each in paths]))
     return parts
 
 
-def _is_search_echo(sample: Sample, leaf: Leaf) -> bool:
-    return isinstance(leaf.holder, dict) and any(isinstance(each, list) for each in leaf.holder.values())
+def _weight(leaf: Leaf, maker: Record) -> int:
+    """A small number can equal a handle by chance, so it counts only beside its object's text."""
+    if not canaries_in(leaf.holder).isdisjoint(maker.canaries):
+        return 2
+    is_named = not words.IDENTIFYING.isdisjoint(words.words_of(leaf.path.rpartition(".")[2]))
+    return not str(leaf.value).isdigit() or (is_named and not maker.canaries)
 
 
-def _beside_entries(samples: Sequence[Sample], paths: Sequence[str]) -> Json:
+def _is_echo(record: Record, leaf: Leaf) -> bool:
+    """As of a query, beside the list of its matches."""
+    is_beside_list = isinstance(leaf.holder, dict) and list in map(type, leaf.holder.values())
+    return is_beside_list and leaf.path in record.sent and record.sent[leaf.path] == leaf.value
+
+
+def _is_below(path: str, entry: str) -> bool:
+    return not entry or path.startswith(f"{entry}.")
+
+
+def _beside_entries(samples: Sequence[Sample], paths: Sequence[str], entries: Sequence[str]) -> Json:
     """Figures and fixed words pass. Any other text might be about other callers' entries."""
-    entries = [path.rpartition(".")[0] for path in paths]
     seen: dict[str, list[tuple[Any, int, bool]]] = defaultdict(list)
     for sample in (each for each in samples if not each.record.outcome.is_marked_failed):
         found, sent = _leaves(sample), set(leaves(sample.record.sent))
         count = sum(leaf.path == paths[0] for leaf in found)
         for leaf in found:
-            if (
-                not any(not each or leaf.path.startswith(f"{each}.") for each in entries)
-                and leaf.path not in paths
-            ):
+            if leaf.path not in paths and not any(_is_below(leaf.path, each) for each in entries):
                 seen[leaf.path].append((leaf.value, count, str(leaf.value) in sent))
     keep, counts = [], []
     for path, values in seen.items():
@@ -181,10 +182,8 @@ def _kept_lines(samples: Sequence[Sample], known: Sequence[tuple[Sample, Known]]
     """The lines that all lists have, and what it says when it has nothing to show or refuses the call."""
     records = [each.record for each in samples if each.record.is_valid_input]
     in_lists = [_lines_of(sample.record) for sample, _ in known]
-    lines = (
-        Counter(line for line in in_lists[0] if all(line in each for each in in_lists))
-        if known
-        else Counter()
+    lines = Counter(
+        line for first in in_lists[:1] for line in first if all(line in each for each in in_lists)
     )
     for record in (each for each in records if not (each.shown or each.is_unhandled_error)):
         if record.failed or not (record.step.odd or any(record is each.record for each, _ in known)):
