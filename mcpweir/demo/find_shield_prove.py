@@ -22,6 +22,7 @@ class FindShieldProve:
         self._out = transcript
         self._drafted = stage.config.with_name("shields.yaml")
         self._reached = 0
+        self._found: list[str] = []
 
     def audit(self) -> None:
         self._out.command(("audit",))
@@ -34,7 +35,7 @@ class FindShieldProve:
         output = self._stage.command(*command, f"--emit-policy={self._drafted}", "--format=json", exit_code=1)
         first_of_each = self._show(report := json.loads(output))
         expect(first_of_each.keys() >= _SHOPS_FAULTS, "the fuzzer finds the shop's faults")
-        self._reached = report["summary"]["tools_reached"]
+        self._reached, self._found = report["summary"]["tools_reached"], list(first_of_each)
         self._out.say("\nThe shortest way to poison it:")
         for number, step in enumerate(first_of_each["state-poisoned"]["reproduction"], 1):
             shown = ", ".join(
@@ -58,7 +59,7 @@ class FindShieldProve:
             time.sleep(0.1)
 
     def prove(self) -> None:
-        command = (*_CAMPAIGN, "--seed=2")
+        command = (*_CAMPAIGN, "--seed=2", *(f"--check={each}" for each in self._found))
         self._out.command(command)
         report = json.loads(self._stage.command(*command, "--format=json"))
         summary = report["summary"]

@@ -63,10 +63,10 @@ class Story:
         tokens, client_id = asyncio.run(self._use_the_shop())
         out.chapter("The operator revokes the user")
         self._revoke(tokens, client_id)
-        out.chapter("A second campaign, with another seed, against the same shop")
+        out.chapter("A second campaign looks for those faults again, with another seed")
         loop.prove()
         out.chapter("The audit log has all of it")
-        for command in (("log", "show", "--event", "approval"), ("log", "verify")):
+        for command in (("log", "show", "--event", "approval", "--user", USER), ("log", "verify")):
             out.command(command)
             out.say(re.sub(r"(approval=\w{8})\w+", r"\1…", stage.command(*command)))
 
