@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from mcpweir.config import Config
-from mcpweir_authz.store import head, revocations
+from mcpweir_authz.store import head, rollback
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.store import Store
 from mcpweir_core.tokens.trust import Trust
@@ -16,7 +16,7 @@ _PAUSE_SECONDS = 0.1
 
 class RestoreGuard:
     def __init__(self, config: Config, store: Store) -> None:
-        self._database = store.database
+        self._database, self._master_key = store.database, store.master_key
         # Named for the database and its place, since a config for a copy of it can share the folder.
         url = config.database_url
         name = str(Path(str(url.database)).resolve()) if store.database.is_sqlite else str(url.database)
@@ -30,7 +30,7 @@ class RestoreGuard:
         except (OSError, ValueError):
             seen = 0
         with self._database.transaction() as connection:
-            revocations.end_all_if_behind(connection, seen)
+            rollback.end_all_if_behind(connection, self._master_key, seen)
         self.note_progress()
 
     def note_progress(self) -> None:

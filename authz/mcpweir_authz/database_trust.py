@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row
 
 from mcpweir_authz.signer import Signer
-from mcpweir_authz.store import head, revocations, signing_keys
+from mcpweir_authz.store import head, revocations, rollback, signing_keys
+from mcpweir_core.durations import MINUTE
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.master_key import MasterKey
 from mcpweir_core.storage.sealed_columns import follow_keys
@@ -22,12 +23,14 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 _MAX_AGE_SECONDS = 0.5
 _READ_TIMEOUT_SECONDS = 5
+_SWEEP_MARGIN = 4 * MINUTE  # a new entry lasts at least five
 
 
 class _Changes(NamedTuple):
     sequence: int
     revocations: list[Revocation]
     keys: Sequence[Row[Any]]
+    has_gone_back: bool
 
 
 class DatabaseTrust(Trust):
@@ -89,17 +92,21 @@ class DatabaseTrust(Trust):
     async def _read(self) -> None:
         asked_at, database = time.monotonic(), self._store.database
         if await database.poll(head.READ_SEQUENCE) != self.cursor:
+            known = self._store.master_key, self.cursor, self._landmark()
             async with asyncio.timeout(_READ_TIMEOUT_SECONDS):
-                while (
-                    changes := await database.read(_changes_since, self.cursor, self._store.master_key)
-                ) and changes.sequence < self.cursor:
-                    await database.write(revocations.end_all_if_behind, self.cursor)
+                while (changes := await database.read(_changes_since, *known)) and changes.has_gone_back:
+                    await database.write(rollback.end_all_if_behind, *known)
             if changes:
                 self._load_keys(changes.keys)
                 self._entries += changes.revocations
                 self._confirmed_at = asked_at  # before watchers look at it
                 self._learn(changes.sequence, changes.revocations)
         self._confirmed_at = asked_at
+
+    def _landmark(self) -> int | None:
+        """After an outage, the latest revocation, unless a replica's sweep may have taken it."""
+        is_young = self._entries and self._entries[-1].expires_at > time.time() + _SWEEP_MARGIN
+        return self._entries[-1].sequence if is_young and self.age > _MAX_AGE_SECONDS else None
 
     def _load_keys(self, rows: Sequence[Row[Any]]) -> None:
         self.signers = {
@@ -115,11 +122,16 @@ class DatabaseTrust(Trust):
         self._entries = [entry for entry in self._entries if entry.expires_at > now]
 
 
-def _changes_since(connection: Connection, cursor: int, master_key: MasterKey) -> _Changes | None:
+def _changes_since(
+    connection: Connection, master_key: MasterKey, cursor: int, landmark: int | None
+) -> _Changes | None:
     sequence = head.current(connection)
     if sequence == cursor:
         return None
     follow_keys(connection, master_key)
     return _Changes(
-        sequence, revocations.between(connection, cursor, sequence), signing_keys.rows(connection)
+        sequence,
+        revocations.between(connection, cursor, sequence),
+        signing_keys.rows(connection),
+        has_gone_back=sequence < cursor or rollback.has_lost(connection, landmark),
     )

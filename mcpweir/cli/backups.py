@@ -71,7 +71,7 @@ def restore(
         typer.echo(f"{outcome.lost_records:,} audit records of that time are not in {loaded.audit_folder}.")
     if outcome.set_aside:
         typer.echo(f"Audit files of another database are now in {outcome.set_aside[0].parent}.")
-    typer.echo("Users, clients and their secrets are as they were then. Repeat each later removal or change.")
+    typer.echo("Users, clients, secrets and handles are as they were then. Repeat each later change.")
     for change in outcome.undone:
         typer.echo(f"  Undone: {visible(change, 200)}")
 

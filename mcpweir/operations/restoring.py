@@ -11,13 +11,17 @@ from sqlalchemy import Connection, inspect
 from mcpweir.config import Config
 from mcpweir.operations.master_key_rotation import settle
 from mcpweir.state import make_state_folder, master_key_of, open_state
-from mcpweir_authz.store import head, revocations, signing_keys
+from mcpweir_authz.store import head, rollback
 from mcpweir_core.audit import reading, restoring
 from mcpweir_core.errors import OperatorError, UnavailableError
 from mcpweir_core.storage.database import Database
 from mcpweir_core.storage.schema import metadata
-from mcpweir_core.storage.sealed_columns import follow_keys
 from mcpweir_core.storage.snapshot import Snapshot
+
+_UNDONE = (
+    *("user.added", "user.changed", "user.removed", "client."),
+    *("second_factor.added", "second_factor.removed", "handles."),
+)
 
 
 class Restored(NamedTuple):
@@ -37,11 +41,7 @@ def restore(config: Config, stream: IO[bytes], *, overwrite: bool, by: str) -> R
             raise OperatorError("The database is not empty. To replace all that it holds, add --overwrite.")
         reached = head.current(connection) if "head" in present else 0
         rows = snapshot.load(connection)
-        follow_keys(connection, master_key)
-        head.advance(connection, past=reached)
-        revocations.end_all_restored(connection)
-        # The backup may hold keys that were revoked since. New ones also end tokens whatever the clock says.
-        signing_keys.revoke(connection, master_key, None)
+        rollback.end_all(connection, master_key, past=reached)
     taken_at = f"{datetime.fromtimestamp(snapshot.time, UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
     with contextlib.closing(open_state(config, create=False)) as store:
         with store.database.transaction() as connection:
@@ -69,10 +69,12 @@ def _transaction(config: Config) -> Iterator[Connection]:
 
 
 def _changes_since(folder: Path, taken_at: str) -> list[str]:
-    """To users and clients, which the operator must make again."""
+    """Those that must be made again."""
     changes = []
-    with contextlib.suppress(OperatorError):  # `log verify` reports a damaged log
+    try:
         for record in reading.records(folder):
-            if record["event"].startswith(("user.", "client.")) and record["time"] > taken_at:
+            if record["event"].startswith(_UNDONE) and record["time"] > taken_at:
                 changes.append(f"{record['event']} {record.get('subject') or record.get('name') or ''}")
+    except OperatorError as error:
+        changes.append(f"perhaps more, since {str(error).removeprefix(f'{folder}/')}")
     return changes

@@ -169,6 +169,8 @@ def test_restored_database_ends_all_earlier_tokens(deploy, while_running):
         contextlib.closing(sqlite3.connect(":memory:")) as backup,
     ):
         live.backup(backup)
+        leaked = {key["kid"] for key in weir.command("keys", "list", "--format", "json")}
+        weir.command("keys", "revoke")
         weir.command("revoke", "--user", weir.user)
         later = weir.machine_token(machine).json()["access_token"]
         if not while_running:
@@ -179,6 +181,7 @@ def test_restored_database_ends_all_earlier_tokens(deploy, while_running):
     fresh = weir.machine_token(machine).json()["access_token"]
     assert [weir.accepts(token) for token in (old["access_token"], later, fresh)] == [False, False, True]
     assert error_of(weir.refresh(old["refresh_token"])) == (400, "invalid_grant")
+    assert leaked.isdisjoint(key["kid"] for key in weir.http.get("/jwks.json").json()["keys"])
 
 
 @pytest.mark.parametrize("arguments", ["revoke --all", "revoke --server wiki", "keys revoke", "keys rotate"])

@@ -84,6 +84,26 @@ def test_restore_overwrites_only_when_told_and_only_with_a_whole_backup(deploy, 
     assert "are intact" in weir.command("log", "verify")
 
 
+def test_restore_names_all_that_it_undoes_or_says_that_it_cannot(deploy, file):
+    weir = deploy()
+    weir.add_user()
+    weir.command("backup", file)
+    events = ("second_factor.added", "second_factor.removed", "handles.adopted", "handles.released")
+    with weir.store() as store:
+        for name in (*events, "second_factor.failed", "user.signed_out"):
+            store.audit.record(name, name="ann")
+        folder = store.audit.folder
+
+    def undone():
+        lines = weir.command("restore", file, "--overwrite").splitlines()
+        return [line.removeprefix("  Undone: ") for line in lines if "Undone" in line]
+
+    assert undone() == [f"{name} ann" for name in events]
+    with min(folder.glob("*.jsonl")).open("a") as damaged:
+        damaged.write("not a record\n")
+    assert "is not a record" in undone()[-1]
+
+
 def test_backup_is_of_one_moment(deploy, new_database, file):
     weir = deploy(database=new_database())
     weir.add_user()

@@ -1,6 +1,7 @@
 """A replica whose database is down, or hangs."""
 
 import contextlib
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -33,7 +34,7 @@ def weir(tmp_path_factory, cluster, upstream):
         weir = Replica(
             tmp_path_factory.mktemp("weir"), database=str(url.copy_with(port=relay.port)), servers=servers
         )
-        weir.relay = relay
+        weir.relay, weir.direct_url = relay, str(url)
         weir.launch()
         try:
             wait_for_port(weir.port, weir.process, weir.log_path)
@@ -90,11 +91,19 @@ def test_nothing_is_allowed_until_the_database_is_back(weir, upstream, failure):
     assert [send().status_code for send in (*requests, lambda: client.post(call))] == [200] * 5
 
 
-def test_database_that_comes_back_without_its_last_commits_ends_all_tokens(weir):
-    url, revoked = weir.settings["database"], weir.flow().tokens()
+@pytest.mark.parametrize("has_moved_on", [False, True])
+def test_database_that_comes_back_without_its_last_commits_ends_all_tokens(weir, has_moved_on):
+    """Another replica may change it before this one has looked, which takes its sequence past the gap."""
+    url, revoked = weir.direct_url, weir.flow(weir.browser_of(weir.user)).tokens()
     ((sequence,),) = sql(url, "SELECT sequence FROM head")
     weir.http.post("/revoke", data={"token": revoked["access_token"], "client_id": weir.client_id})
     assert not weir.accepts(revoked["access_token"])
-    sql(url, f"DELETE FROM revocations WHERE sequence > {sequence}; UPDATE head SET sequence = {sequence}")
+    weir.relay.close()
+    time.sleep(0.5)  # as long as the quickest failover
+    now_at = "sequence + 1" if has_moved_on else sequence
+    sql(url, f"DELETE FROM revocations WHERE sequence > {sequence}; UPDATE head SET sequence = {now_at}")
+    weir.relay.open()
+    eventually(lambda: is_ready(weir))
     assert not weir.accepts(revoked["access_token"])
     assert weir.refresh(revoked["refresh_token"]).status_code == 400
+    assert weir.accepts(weir.flow(weir.browser_of(weir.user)).tokens()["access_token"])

@@ -1,6 +1,5 @@
 """End what was issued so far: announce it in the feed, and delete what could issue more."""
 
-import logging
 import time
 
 from sqlalchemy import Connection, delete, insert, select
@@ -10,8 +9,6 @@ from mcpweir_authz.store import accounts, head
 from mcpweir_core.storage.database import delete_all
 from mcpweir_core.storage.schema import approvals, grants, revocations, sessions
 from mcpweir_core.tokens.trust import Revocation, Target, handle_of
-
-log = logging.getLogger(__name__)
 
 _GRANT_COLUMNS = {
     "grant": grants.c.id,
@@ -58,20 +55,6 @@ def revoke(
         connection.execute(delete(approvals).where(_APPROVAL_COLUMNS[target] == identifier))
         return connection.execute(delete(grants).where(_GRANT_COLUMNS[target] == identifier)).rowcount
     return 0
-
-
-def end_all_restored(connection: Connection) -> None:
-    """Accounts are dropped and not revoked at their providers: this may be a copy, whose original runs on."""
-    revoke(connection, "issuer", "", keeps_accounts=True)
-    accounts.forget_all(connection)
-
-
-def end_all_if_behind(connection: Connection, seen: int) -> None:
-    """A database whose sequence went back was restored, and has forgotten what was revoked since."""
-    if head.current(connection) < seen:
-        head.advance(connection, past=seen)
-        end_all_restored(connection)
-        log.warning("The database is older than it was, so all tokens and sessions have been revoked")
 
 
 def between(connection: Connection, after: int, until: int) -> list[Revocation]:
