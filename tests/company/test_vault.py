@@ -1,3 +1,4 @@
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,8 @@ from mcpweir import OperatorError
 from mcpweir.demo.browser import Page
 from mcpweir_core.durations import DAY, HOUR
 from mcpweir_core.storage import schema
+from mcpweir_core.storage.database import Database
+from mcpweir_core.storage.master_key import VARIABLE
 from tests.support.provider import press
 from tests.support.raw_client import ERAS, LINK, RawClient, text_of
 from tests.support.recording import result
@@ -162,6 +165,24 @@ def test_an_outage_loses_nothing_and_an_ended_grant_asks_to_connect_again(steere
     clock.shift(HOUR)
     user.renew()
     assert "/connect/calendar" in text_of(user.client.call("read"))
+
+
+def test_refreshed_tokens_that_wait_for_the_database_outlast_a_new_master_key(
+    deploy, provider, upstream, clock, monkeypatch
+):
+    monkeypatch.delenv(VARIABLE)
+    weir, write = with_vault(deploy(), provider, upstream), Database.write_patiently
+    user = Person(weir, provider, upstream).connect()
+
+    async def write_late(database, work):
+        await asyncio.to_thread(weir.command, "keys", "rotate-master")
+        return await write(database, work)
+
+    monkeypatch.setattr(Database, "write_patiently", write_late)
+    clock.shift(HOUR)
+    user.renew()
+    assert user.is_in_force(user.token_sent())
+    assert weir.records("keys.master_rotated")
 
 
 def test_each_way_of_ending_an_account_revokes_it_at_the_provider(deploy, new_database, provider, upstream):

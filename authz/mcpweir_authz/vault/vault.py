@@ -159,8 +159,13 @@ class Vault:
             await self._database.write(accounts.remove, account)
             self._store.audit.note("account.ended", user=account.user_id, server=server.name)
             return
-        sealed = self._sealed(account.id, tokens, self.settings[server.name])
-        await self._database.write_patiently(lambda connection: accounts.release(connection, account, sealed))
+
+        def keep(connection: Connection) -> None:
+            # Sealed for each try, since the master key may be replaced while this waits.
+            sealed = self._sealed(account.id, tokens, self.settings[server.name])
+            accounts.release(connection, account, sealed)
+
+        await self._database.write_patiently(keep)
 
     def _sealed(self, account_id: str, tokens: Tokens, settings: AccountSettings) -> bytes:
         stored = {
