@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import socket
+import ssl
 from collections.abc import Callable
 from typing import Any
 
@@ -47,9 +48,9 @@ class _CheckedTunnel(aiohttp.BaseConnector):
         self._proxy, self._target = proxy, target
         self._addresses = sorted(addresses, key=lambda address: ":" in address)  # many proxies lack IPv6
 
-    async def _create_connection(self, *_: Any, **__: Any) -> ResponseHandler:
+    async def _create_connection(self, req: aiohttp.ClientRequest, *_: Any, **__: Any) -> ResponseHandler:
         loop, host = asyncio.get_running_loop(), self._target.host
-        tls = egress.current().tls_for(host)
+        tls = req.ssl if isinstance(req.ssl, ssl.SSLContext) else True
         _transport, protocol = await loop.create_connection(
             lambda: ResponseHandler(loop), sock=await self._tunnel(), ssl=tls, server_hostname=host
         )
@@ -63,14 +64,19 @@ class _CheckedTunnel(aiohttp.BaseConnector):
 
 
 def session_to(
-    target: HttpUrl, addresses: list[str], socket_factory: Callable[[Any], socket.socket] | None
+    target: HttpUrl,
+    addresses: list[str],
+    socket_factory: Callable[[Any], socket.socket] | None,
+    *,
+    is_anonymous: bool,
 ) -> aiohttp.ClientSession:
     proxy = egress.current().proxy_for(target)
     local = [each for each in addresses if ipaddress.ip_address(each).is_loopback]
+    connector: aiohttp.BaseConnector
     if proxy and not local:
-        return new_session(_CheckedTunnel(proxy, addresses, target), may_use_proxy=False)
-    # The proxy's loopback is not ours, and nothing else may pass it by.
-    resolver = _CheckedAddresses(local if proxy else addresses)
-    return new_session(
-        aiohttp.TCPConnector(resolver=resolver, socket_factory=socket_factory), may_use_proxy=False
-    )
+        connector = _CheckedTunnel(proxy, addresses, target)
+    else:
+        # The proxy's loopback is not ours, and nothing else may pass it by.
+        resolver = _CheckedAddresses(local if proxy else addresses)
+        connector = aiohttp.TCPConnector(resolver=resolver, socket_factory=socket_factory)
+    return new_session(connector, may_use_proxy=False, is_anonymous=is_anonymous)

@@ -109,9 +109,12 @@ class Egress:
         except ValueError as error:  # going direct instead would pass the proxy's rules by
             raise EgressError(f"{url.scheme.upper()}_PROXY {error}") from None
 
-    def tls_for(self, host: str) -> ssl.SSLContext:
-        """Shared, so do not change it. A file that was replaced counts from the next connection."""
-        pair = self.client_certificates.get(host.lower())
+    def tls_for(self, host: str | None) -> ssl.SSLContext:
+        """Shared, so do not change it. A file that was replaced counts from the next connection.
+
+        With no host, it shows no client certificate.
+        """
+        pair = self.client_certificates.get(host.lower()) if host else None
         system = ssl.get_default_verify_paths()
         return _client_context(self.authorities, pair, (system, versions(*self.authorities, *(pair or ()))))
 

@@ -91,12 +91,14 @@ class GuardedFetcher:
 
         outgoing, headers = egress.current(), {"Accept": "application/json"}
         is_proxy_checking = outgoing.proxy_checks_addresses and not ip_literal(target.host)
+        is_foreign = not self._is_trusted(target)  # a stranger must not send requests under our certificate
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                if outgoing.proxy_for(target) and (self._is_trusted(target) or is_proxy_checking):
-                    session = new_session()
+                if outgoing.proxy_for(target) and (is_proxy_checking or not is_foreign):
+                    session = new_session(is_anonymous=is_foreign)
                 else:
-                    session = session_to(target, await self._checked_addresses(target), self._socket_factory)
+                    addresses = await self._checked_addresses(target)
+                    session = session_to(target, addresses, self._socket_factory, is_anonymous=is_foreign)
                 async with (
                     session,
                     session.get(URL(url, encoded=True), headers=headers, allow_redirects=False) as response,

@@ -10,13 +10,19 @@ from mcpweir_core.asgi import BodyTooLargeError
 
 
 class _TrustingOurAuthorities(aiohttp.ClientRequest):
+    is_anonymous = False
+
     def __init__(self, method: str, url: URL, **options: Any) -> None:
         if url.scheme == "https":
             try:
-                options["ssl"] = egress.current().tls_for(str(url.raw_host))
+                options["ssl"] = egress.current().tls_for(None if self.is_anonymous else url.raw_host)
             except egress.EgressError as error:
                 raise aiohttp.ClientOSError(str(error)) from None
         super().__init__(method, url, **options)
+
+
+class _Anonymous(_TrustingOurAuthorities):
+    is_anonymous = True
 
 
 async def _through_proxy(
@@ -39,13 +45,13 @@ async def _through_proxy(
 
 
 def new_session(
-    connector: aiohttp.BaseConnector | None = None, *, may_use_proxy: bool = True
+    connector: aiohttp.BaseConnector | None = None, *, may_use_proxy: bool = True, is_anonymous: bool = False
 ) -> aiohttp.ClientSession:
     """It follows `egress`. No cookies, since callers share it. No compression, since sizes are limited."""
     is_local = isinstance(connector, aiohttp.UnixConnector)
     return aiohttp.ClientSession(
         connector=connector,
-        request_class=_TrustingOurAuthorities,
+        request_class=_Anonymous if is_anonymous else _TrustingOurAuthorities,
         middlewares=[_through_proxy] if may_use_proxy and not is_local else [],
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,

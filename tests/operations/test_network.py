@@ -107,6 +107,27 @@ def test_upstream_needs_its_authority_and_can_need_our_certificate(deploy, priva
             assert ("content" in call_hello(weir)) == works
 
 
+@pytest.mark.parametrize("route", ["direct", "checked tunnel", "checking proxy"])
+def test_our_certificate_is_not_shown_at_a_strangers_url(host, private, proxy, route):
+    name, via = ("127.0.0.1", None) if route == "direct" else ("shop.example", Proxy.parse(proxy.url))
+    pair = egress.KeyPair(private / "client.pem", private / "client.pem")
+    egress.use(Egress(via, [], route == "checking proxy", (private / "ca.pem",), {name: pair}))
+    tls = {"ssl_certfile": str(private / "server.pem"), "ssl_ca_certs": str(private / "ca.pem")}
+    host.publish(url := host.new_url(), b"{}")
+
+    async def resolve(_host, _port):
+        return [PUBLIC]
+
+    def fetch_as(is_trusted):
+        fetcher = GuardedFetcher(allow_loopback=True, resolve=resolve, is_trusted=lambda _: is_trusted)
+        return asyncio.run(fetcher.get(url.replace(host.origin, f"https://{name}:{port}"), 1000)).body
+
+    with serving(host, lifespan="off", ssl_cert_reqs=ssl.CERT_REQUIRED, **tls) as port:
+        assert fetch_as(is_trusted=True) == b"{}"
+        with pytest.raises(FetchError):
+            fetch_as(is_trusted=False)
+
+
 def test_private_authority_adds_to_those_of_the_system(host, private):
     url = host.new_url()
     host.publish(url, b"{}")
