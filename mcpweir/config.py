@@ -63,6 +63,9 @@ def _database_url(text: str) -> str:
     )
     if not (is_file or (url and url.drivername in ("postgres", "postgresql", "postgresql+psycopg"))):
         raise ValueError("must be postgresql://user:password@host/name or sqlite:///path/to/file.db")
+    if not is_file and re.match(r"[^:]*://[^:/]*:[^@]*@.*@", text):
+        # The rest of the password would be taken for the host, and shown in errors.
+        raise ValueError("has a second @. Write one that is part of the password as %40")
     return text
 
 

@@ -28,6 +28,7 @@ def load(tmp_path):
         ("issuer: https://auth.example.com/tenant\n", 1, "no path"),
         (ISSUER + "listen: 8400\n", 2, "host:port"),
         (ISSUER + "database: mysql://u:hunter2@db/x\n", 2, "postgresql://"),
+        (ISSUER + "database: postgresql://u:p@hunter2@db/x\n", 2, "%40"),
         (ISSUER + "database: ${MCPWEIR_UNSET}\n", 2, "MCPWEIR_UNSET is not set"),
         (ISSUER + "database: ${file:absent}\n", 2, "cannot be read"),
         (ISSUER + "database: hunter2\ndatabase: hunter2\n", 3, "duplicate key"),

@@ -120,3 +120,11 @@ def test_deleted_log_shows_on_its_own_replica_until_that_is_forgotten(weir, monk
     weir.b.command("log", "forget", folder_id)
     assert verify(weir.b)["skipped"] == []
     assert weir.b.records("log.forgotten")[0]["subject"] == folder_id
+
+
+def test_nginx_logs_no_query_when_a_replica_is_down(weir):
+    weir.a.stop()
+    weir.b.stop()
+    assert weir.http.get("/sign-in/corp/callback?code=hunter2").status_code == 502
+    logs = "".join(path.read_text() for path in weir.config_path.parents[1].glob("*.log"))
+    assert ('"/sign-in/corp/callback" 502' in logs, "hunter2" in logs) == (True, False)
