@@ -116,6 +116,7 @@ class Checkpoint:
             raise RpcError(INVALID_PARAMS, "'ref' must have a name or a uri, not both.")
         if reference.get("type") == "ref/prompt":
             call = await self._call(client, request, "prompts", string(reference, "name"), {})
+            exact_keys(params.get("argument") or {}, ("name", "value"), "argument")
         elif reference.get("type") == "ref/resource":
             call = await self._call(client, request, "resources", string(reference, "uri"), {})
             string(exact_keys(params.get("argument"), ("name", "value"), "argument"), "name")

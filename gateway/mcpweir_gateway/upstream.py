@@ -25,6 +25,7 @@ class Upstream(abc.ABC):
         self._settings = settings
         self.timeout = settings.timeout
         self.is_per_user = settings.is_per_user
+        self.keeps_files = settings.keeps_files
         self.before_closing = contextlib.AsyncExitStack()  # for work that still needs the links
         self._links = Links(limit, settings.idle_timeout)
 

@@ -9,7 +9,7 @@ from mcpweir_core.client.connection import Reply, Route, ServerError, Unreachabl
 from mcpweir_core.concurrency import Tasks
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.wire import eras
-from mcpweir_core.wire.messages import Json, RpcError, RpcRequest, member, new_request
+from mcpweir_core.wire.messages import INVALID_PARAMS, Json, RpcError, RpcRequest, member, new_request
 from mcpweir_gateway.passage import Call
 from mcpweir_gateway.services import Services
 from mcpweir_gateway.shields.lines import Lines
@@ -63,12 +63,13 @@ class ShieldedCalls:
         self._scope = scope
         self._flights = Tasks()
         self._lines = Lines(self._database)
-        self._asking: dict[tuple[str, str], list[Ticket]] = {}
+        self._asking: dict[tuple[str, str], tuple[list[Ticket], Pending | None]] = {}
 
     async def send(self, call: Call, verdict: Verdict, request: RpcRequest, route: Route) -> Reply:
-        held = self._asking.pop((call.digest, str(request.params.get("requestState"))), None)
+        held, pending = self._asking.pop((call.digest, str(request.params.get("requestState"))), ([], None))
         tickets = held or await self._take_turns(call, verdict, request)
-        flight = _Flight(call, request, route, self._scope.judged(call.client, call.target, verdict), tickets)
+        use = self._scope.judged(call.client, call.target, verdict)
+        flight = _Flight(call, request, route, use, tickets, pending)
         if not flight.must_be_seen_through:
             return await self._fly(flight)
         work = self._flights.start(self._fly(flight))
@@ -101,7 +102,7 @@ class ShieldedCalls:
         use, route = flight.use, flight.route._replace(notify=flight.notify)
         try:
             if use.changes_owners:
-                flight.pending = await self._database.write(use.begin)
+                flight.pending = flight.pending or await self._database.write(use.begin)
             elif use.takes and flight.tickets:  # its handle may have passed to another while it waited
                 await self._database.read(use.check)
             try:
@@ -137,13 +138,15 @@ class ShieldedCalls:
         """A server of 2026-07-28 has ended its round. An older one waits in the middle of its work."""
         if eras.RELAYS_ERRORS not in member(question, "_meta"):
             await self._settle(flight, None)
-        elif flight.tickets:
+        elif flight.tickets or flight.pending:
             key = flight.call.digest, str(question.get("requestState"))
-            self._lines.give_back(self._asking.pop(key, ()))
-            self._asking[key] = flight.hand_over_tickets()
-            asyncio.get_running_loop().call_later(
-                _QUESTION_SECONDS, lambda: self._lines.give_back(self._asking.pop(key, ()))
-            )
+            self._stop_asking(key)
+            self._asking[key] = flight.hand_over_tickets(), flight.pending
+            asyncio.get_running_loop().call_later(_QUESTION_SECONDS, self._stop_asking, key)
+
+    def _stop_asking(self, key: tuple[str, str]) -> None:
+        tickets, _ = self._asking.pop(key, ([], None))
+        self._lines.give_back(tickets)
 
     async def _begin_task(self, flight: _Flight, task: Json) -> None:
         client, task_id = flight.call.client, task.get("taskId")
@@ -168,8 +171,11 @@ class ShieldedCalls:
                     route = Route(
                         origin=flight.route.origin, credential=upstream.credential_for(client.caller)
                     )
-                    task = member((await upstream.request(client, poll, route)).message, "result")
-                    if task.get("status") not in RUNNING:
+                    answer = (await upstream.request(client, poll, route)).message
+                    if member(answer, "error").get("code") == INVALID_PARAMS:  # the task is no more
+                        return
+                    # Any other error is the poll's, and the task may still be writing.
+                    if "result" in answer and (task := answer["result"]).get("status") not in RUNNING:
                         await self.task_results.handle(client, poll, flight.use, task | {"taskId": task_id})
                         return
         finally:

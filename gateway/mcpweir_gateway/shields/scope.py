@@ -44,13 +44,15 @@ class ShieldScope:
     def tickets(self, client: Client, target: Target, verdict: Verdict) -> list[tuple[OneAtATime, Ticket]]:
         """Sorted, so that two calls join their lines in the same order."""
         server, name = target.server.lower(), f"{target.server}/{target.name}"
+        # Processes of their own can still write to one file, unless each is given a folder for it.
+        space = self._space(client) if self._upstream.keeps_files else ""
         shields = sorted((each for each in verdict.shields if isinstance(each, OneAtATime)), key=_label)
         return [
             (
                 shield,
                 Ticket(
                     new_id(),
-                    self._store.mac("line", server, self._space(client), shield.id),
+                    self._store.mac("line", server, space, shield.id),
                     any(fits(pattern, name, is_broad=True) for pattern in shield.tools or ()),
                 ),
             )

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from mcpweir_core.client.connection import Reply, Route
+from mcpweir_core.client.connection import Reply, Route, reply_with
 from mcpweir_core.wire import eras
-from mcpweir_core.wire.messages import Json, member, named_entries, without
+from mcpweir_core.wire.messages import Json, RpcRequest, member, named_entries, without
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.outbound import completed_uri
 from mcpweir_gateway.passage import Passage, described
@@ -51,6 +51,13 @@ class Shielding:
                 raise RefusedCallError(str(error)) from None
         else:
             reply = await self._upstream.request(client, request, route)
+        if request.method == "completion/complete":
+            return await self._completion(client, request, reply)
+        if "error" in reply.message and request.method.startswith("tasks/"):
+            (target,) = passage.tasks.values()
+            if (use := self._scope.assumed(client, target)).lists:
+                reply.message["error"] = use.screen_error(reply.message["error"])
+                return reply._replace(raw=None)
         if "result" not in reply.message or request.method == "tools/call":
             return reply
         await self._narrow(client, passage, reply.message["result"])
@@ -70,20 +77,28 @@ class Shielding:
         return message
 
     async def _narrow(self, client: Client, passage: Passage, result: Json) -> None:
-        method, params = passage.request.method, passage.request.params
+        method = passage.request.method
         if method == "tasks/get":
             ((result["taskId"], target),) = passage.tasks.items()
             await self._task(client, passage, target, result)
+        elif method.startswith("tasks/"):  # an acknowledgement, though some servers send the whole task
+            for key in result.keys() - {"resultType"}:
+                del result[key]
         elif method in ("resources/list", "resources/read"):
             for key in result.keys() & {"resources", "contents"}:
                 entries = named_entries(result[key], "uri")
                 result[key] = await self._own(client, entries, lambda entry: self._resource(entry["uri"]))
-        elif method == "completion/complete":
-            completion = member(result, "completion")
-            offered = completion["values"] if isinstance(completion.get("values"), list) else []
-            own = await self._own(client, offered, lambda value: self._completed(params, value))
-            if own != offered:
-                result["completion"] = {"values": own}
+
+    async def _completion(self, client: Client, request: RpcRequest, reply: Reply) -> Reply:
+        """A total or an error would tell, letter by letter, which handles the other users have."""
+        params, values = request.params, member(reply.message, "result", "completion").get("values")
+        offered, sample = values if isinstance(values, list) else [], self._completed(params, "x")
+        own = await self._own(client, offered, lambda value: self._completed(params, value))
+        if own == offered and not self._scope.assumed(client, *sample).takes:
+            return reply
+        # A server may go by the argument's name alone, and then the URI says nothing of the values.
+        is_in_uri = sample != self._completed(params, "y")
+        return reply_with(request, {"completion": {"values": own if is_in_uri else []}})
 
     async def _task(self, client: Client, passage: Passage, target: Target, task: Json) -> None:
         await self._calls.task_results.handle(

@@ -11,7 +11,7 @@ from mcpweir_core.text import visible
 from mcpweir_core.wire.messages import Json, member
 from mcpweir_core.word_sets import word_set
 from mcpweir_core.yaml_file import Location, MisplacedError, nearest
-from mcpweir_policies.argument_reading import InvalidArgumentsError
+from mcpweir_policies.argument_reading import InvalidArgumentsError, refuse_imitations
 from mcpweir_policies.tool_schema import mismatch
 
 _MAPS = word_set("properties patternProperties dependentSchemas $defs")
@@ -59,6 +59,7 @@ class ExtraSchema:
             arguments = {key: reading[key] if type(each) is str else each for key, each in sent.items()}
             if self._max_depth and depth_of(arguments) > self._max_depth:
                 raise InvalidArgumentsError(f"they exceed the limit of {self._max_depth} levels")
+            _refuse_other_cases(self._schema, arguments)
             if not self._validator.is_valid(arguments):
                 raise mismatch(self._validator, arguments)
 
@@ -91,6 +92,20 @@ def depth_of(value: Any) -> int:
         depth += 1
         level = [item for each in level for item in (each.values() if isinstance(each, dict) else each)]
     return depth
+
+
+def _refuse_other_cases(schema: Json, value: Any) -> None:
+    """A prompt has no schema that would, and a tool's may leave an object open."""
+    if isinstance(value, dict):
+        named = member(schema, "properties")
+        refuse_imitations(value, named)
+        for key in named.keys() & value.keys():
+            _refuse_other_cases(member(named, key), value[key])
+    elif isinstance(value, list) and (items := member(schema, "items")):
+        for item in value:
+            _refuse_other_cases(items, item)
+    for part in schema.get("allOf", ()):
+        _refuse_other_cases(member(part), value)
 
 
 def _subschemas(schema: Any, location: Location) -> Iterator[tuple[Location, Json]]:

@@ -1,5 +1,6 @@
 """Owned handles, for one call: what it takes, what it changes, and what its caller sees of the result."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -12,8 +13,8 @@ from mcpweir_policies.fields import leaves
 from mcpweir_policies.shields import results, templates
 from mcpweir_policies.shields.listing import UNREADABLE, Handle, Sieve, UnreadableError, handles_listed
 from mcpweir_policies.shields.owners import CLAIMED, DOUBTFUL, OWNED, Owners, Stamp, TakenError
-from mcpweir_policies.shields.section import HandlePart, Lists, Mints, Releases, Shield, Takes
-from mcpweir_policies.shields.spellings import NOT_A_HANDLE, handle_of, handles_at
+from mcpweir_policies.shields.section import HandleKind, HandlePart, Lists, Mints, Releases, Shield, Takes
+from mcpweir_policies.shields.spellings import NOT_A_HANDLE, handle_of, handles_at, leaves_its_folder
 from mcpweir_policies.uri_readings import readings as uri_readings
 
 MAX_HANDLES = 10_000
@@ -33,6 +34,7 @@ class Pending(NamedTuple):
     mints: list[tuple[str, Json, list[str]]]  # the kind, where it stands, and the names that were chosen
     claims: list[Stamp]
     releases: list[tuple[str | None, list[Stamp]]]  # with the words that confirm each
+    doubted: list[Stamp]  # those of the releases that were in no doubt before
     parents: dict[str, str]
     said: str
 
@@ -71,8 +73,11 @@ class HandleUse:
         owners.lock(connection)
         usable = self.check(connection)
         chosen = [self._sent(part, part.argument) if part.argument else set() for part in mints]
+        wanted = set[Handle]().union(*chosen)
+        for kind, name in wanted:
+            _check_name(owners.kinds[kind], name)
         try:
-            claims = owners.claim(connection, set[Handle]().union(*chosen))
+            claims = owners.claim(connection, wanted)
         except TakenError as taken:
             reason = f"This name is not available for a new {taken.kind}. Choose another."
             raise ShieldError(taken.kind, reason) from None
@@ -80,7 +85,9 @@ class HandleUse:
             (getattr(part, "confirmed_by", None), [usable[each] for each in found])
             for part, found in self.taken(Releases)
         ]
-        owners.mark(connection, [stamp for _, stamps in releases for stamp in stamps], DOUBTFUL)
+        doubted = owners.mark(
+            connection, [each for _, stamps in releases for each in stamps], OWNED, DOUBTFUL
+        )
         places = [part.model_dump(include={"result", "text", "argument", "confirmed_by"}) for part in mints]
         return Pending(
             [
@@ -89,6 +96,7 @@ class HandleUse:
             ],
             claims,
             releases,
+            doubted,
             owners.key_of_each_kind(usable),
             "\n".join(leaves(list(self._readings[:1]), with_keys=True)) if mints else "",
         )
@@ -97,12 +105,13 @@ class HandleUse:
         """In a transaction. `result` is None if the call has failed. With an error, it must be withheld."""
         owners, problem = self._owners, None
         owners.lock(connection)
-        result = None if result is None or result.get("isError") else result
+        if result and (result.get("isError") or result.get("resultType") in ("input_required", "task")):
+            result = None
         for words, stamps in pending.releases:
             if result is not None and (words is None or results.says(result, words)):
                 owners.release(connection, stamps, (OWNED, DOUBTFUL))
-            else:
-                owners.mark(connection, stamps, OWNED)
+        # A retry fails just because the first deletion has happened, so it must not end an earlier doubt.
+        owners.mark(connection, pending.doubted, DOUBTFUL, OWNED)
         try:
             minted = {
                 (kind, handle)
@@ -147,7 +156,7 @@ def in_uri(template: str, uri: str) -> set[str]:
 def minted_in(kind: str, place: Json, chosen: list[str], said: str, result: Json) -> set[str]:
     """`place` has the keys of an entry of `minted_by`."""
     path, template, words = place.get("result"), place.get("text"), place.get("confirmed_by")
-    if words and not results.says(result, words):
+    if words and not results.says(result, words, said):
         return set()
     if not (path or template):
         return set(chosen)
@@ -161,20 +170,37 @@ def minted_in(kind: str, place: Json, chosen: list[str], said: str, result: Json
     return found & set(chosen) if place.get("argument") else found - {NOT_A_HANDLE}
 
 
+def _check_name(kind: HandleKind, name: str) -> None:
+    """Whoever owned `Q3` would be shown the line of `Q3 plan`."""
+    lines = (template for part in kind.listed_by for template in part.lines or ())
+    if name and (leaves_its_folder(name) or not all(templates.reads_back(each, name) for each in lines)):
+        reason = f"This name could be mistaken for that of another {kind.id}. Choose a plainer one."
+        raise ShieldError(kind.id, reason)
+
+
 def _values_at(result: Json, path: str | None, said: str) -> list[Any]:
     if path is None:
-        return [text.lstrip() for text in results.texts_of(result) if text.strip() not in said]
+        texts = results.texts_of(result)
+        is_bare_handle = len(texts) == 1 and len(texts[0].split(maxsplit=1)) == 1
+        return [text.lstrip() for text in texts if is_bare_handle or text.strip() not in said]
     if path == results.LINK:
         return results.links_of(result)
+    # A further block may repeat an object that the caller sent.
+    structured = list(handles_at(result.get("structuredContent"), path, is_broad=False))
     documents = results.documents_of(result, said)
-    return [text for each in documents for text in handles_at(each, path, is_broad=False)]
+    return structured or [text for each in documents for text in handles_at(each, path, is_broad=False)]
 
 
 def _only_reading(kind: str, template: str, text: str, said: str) -> list[str]:
     """A title such as "x with ID: 7" must not make its author the owner of 7."""
     possible = templates.handles_in(template, text)
     sure = [each for each in possible if not templates.may_be_echo(template, each, said)]
-    if possible and len(sure) != 1:
+    # The caller can make the true reading look like an echo, and then another would be left.
+    is_clear = len(sure) == 1 and (
+        len(possible) == 1
+        or (sure[0] == possible[-1] and not re.search(rf"(?<!\w){re.escape(sure[0])}(?!\w)", said))
+    )
+    if (possible and not is_clear) or templates.has_too_many_readings(template, text):
         raise _withheld(kind, f"it is not clear which {kind} it gives")
     return [handle_of(each) for each in sure]
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,9 +57,10 @@ class Sieve:
         self._root = _Place()
         self._lines = [(part.label, each) for part in parts for each in part.lines or ()]
         self._entry = next((part.entry for part in parts if part.lines), "line")
-        self._kept_lines = [
-            glob(line.strip(), ignore_case=False) for part in parts for line in part.keep_lines
-        ]
+        self._kept_lines = _globs(line for part in parts for line in part.keep_lines)
+        self._empty_lines = _globs(line for part in parts for line in part.empty)
+        self._keeps_fields = any(part.keep for part in parts)
+        self._has_shown = self._is_empty = False
         self._entries = 0
         self._counts: list[tuple[Json, str]] = []
         for part in parts:
@@ -76,12 +77,14 @@ class Sieve:
         sifted |= {"cacheScope": "private"} if "cacheScope" in result else {}
         key = next((each for each in results.BLOCK_LISTS if each in result), "content")
         structured, wrapped = result.get("structuredContent"), results.wrapped_text(result)
+        self._has_shown = self._is_empty = False
         if result.get("isError"):
             if not self.is_harmless("\n".join(results.texts_of(result))):
                 raise UnreadableError
             return sifted | {key: [_text_block(text) for text in results.texts_of(result)]}
         if wrapped is not None:
-            text = self._text(wrapped) or NOTHING
+            text = self._text(wrapped)
+            text = NOTHING if self._shows_nothing or not text else text
             return sifted | {key: [_text_block(text)], "structuredContent": {"result": text}}
         if structured is not None:
             if not self._root.has_handles:
@@ -90,17 +93,25 @@ class Sieve:
                 return sifted | results.refusal(NOTHING)  # no result could fit its outputSchema
             return sifted | {key: [_text_block(_dumped(document))], "structuredContent": document}
         blocks = [each for block in results.blocks_of(result) if (each := self._block(block))]
+        blocks = [] if self._shows_nothing else blocks
         return sifted | {key: blocks or ([_text_block(NOTHING)] if key == "content" else [])}
 
     def is_harmless(self, text: str) -> bool:
-        lines = filter(None, map(str.strip, text.split("\n")))
-        return all(any(kept.match(line) for kept in self._kept_lines) for line in lines)
+        return _is_made_of(self._kept_lines, text)
+
+    @property
+    def _shows_nothing(self) -> bool:
+        """Then a heading that is left over would tell a searcher that another user's entry has matched."""
+        return self._is_empty and not self._has_shown
 
     def _block(self, block: Json) -> Json | None:
         holder = results.text_holder(block)
         if "text" not in holder:
             kinds, uri = self._root.below.get(results.LINK, _Place()).kinds, holder.get("uri")
-            return block if kinds and self._shows(kinds, uri) else None
+            is_shown = bool(kinds) and self._shows(kinds, uri)
+            self._has_shown |= is_shown
+            self._is_empty |= bool(kinds)
+            return block if is_shown else None
         if not (text := self._text(str(holder["text"]))):
             return None
         if "role" in block:
@@ -114,7 +125,13 @@ class Sieve:
         if document is None and self._root.has_handles and not self._lines:
             document = results.embedded(text)
         if document is not None:
-            return "" if (sifted := self._document(document)) is _GONE else _dumped(sifted)
+            sifted = self._document(document)
+            self._has_shown |= self._entries > 0 or self._keeps_fields
+            self._is_empty |= bool(self._empty_lines)
+            return "" if sifted is _GONE else _dumped(sifted)
+        if text.strip() and _is_made_of(self._empty_lines, text):
+            self._is_empty = True
+            return text if self.is_harmless(text) else ""
         return self._prose(text)
 
     def _prose(self, text: str) -> str:
@@ -127,8 +144,12 @@ class Sieve:
                 for kind, template in self._lines
                 for handle in templates.handles_in(template, line)
             ]
-            if self.is_harmless(entry) or (found and all(map(self._is_visible, found))):
+            is_own = bool(found) and all(map(self._is_visible, found))
+            if is_own or self.is_harmless(entry):
                 kept.append(entry)
+                self._has_shown |= is_own
+            else:
+                self._is_empty |= bool(found)
             is_known |= bool(found or kept)
         if not is_known:
             raise UnreadableError
@@ -215,6 +236,15 @@ def _anchors(value: Any, place: _Place, *, is_deep: bool) -> Iterator[tuple[list
             yield from _anchors(each, below, is_deep=True) if is_deep else ()
         elif below.kinds and each is not None and not isinstance(each, list):
             yield below.kinds, each
+
+
+def _globs(lines: Iterable[str]) -> list[re.Pattern[str]]:
+    return [glob(line.strip(), ignore_case=False) for line in lines]
+
+
+def _is_made_of(patterns: Sequence[re.Pattern[str]], text: str) -> bool:
+    lines = filter(None, map(str.strip, text.split("\n")))
+    return all(any(each.match(line) for each in patterns) for line in lines)
 
 
 def _text_block(text: str) -> Json:

@@ -73,6 +73,7 @@ class Owners:
 
     def mint(self, connection: Connection, minted: Collection[Handle], parents: Mapping[str, str]) -> None:
         """Raises rather than mint over a live owner. `parents` has a key for each kind."""
+        self._forget_former_children(connection, minted)
         known = self._free(connection, minted)
         rows = [
             self._row(each) | {"parent": parents.get(self.kinds[each[0]].released_with or "")}
@@ -98,21 +99,33 @@ class Owners:
         of_kind = delete(handles).where(handles.c.server == self._server, handles.c.kind == kind)
         return connection.execute(of_kind).rowcount
 
-    def mark(self, connection: Connection, stamps: Collection[Stamp], state: str) -> None:
-        for keys in _batches(self._current(connection, stamps, (OWNED, DOUBTFUL))):
+    def mark(self, connection: Connection, stamps: Collection[Stamp], was: str, state: str) -> list[Stamp]:
+        """Returns those that it changed."""
+        changed, times = self._current(connection, stamps, (was,)), dict(stamps)
+        for keys in _batches(changed):
             connection.execute(update(handles).where(handles.c.key.in_(keys)).values(state=state))
+        return [Stamp(key, times[key]) for key in changed]
 
     def release(self, connection: Connection, stamps: Collection[Stamp], states: Sequence[str]) -> None:
-        level = self._current(connection, stamps, states)
-        while level:
-            for keys in _batches(level):
-                connection.execute(delete(handles).where(handles.c.key.in_(keys)))
-            level = [row.key for row in _rows(connection, handles.c.parent, level)]
+        released = self._current(connection, stamps, states)
+        _delete(connection, released)
+        _delete_below(connection, released)
 
     def key_of_each_kind(self, found: Collection[Handle]) -> dict[str, str]:
         """Of the kinds of which there is just one."""
         counts = Counter(kind for kind, _ in found)
         return {each[0]: self._key(each) for each in found if counts[each[0]] == 1}
+
+    def _forget_former_children(self, connection: Connection, minted: Collection[Handle]) -> None:
+        """An issued handle that comes again names a new object."""
+        parents = {kind.released_with for kind in self.kinds.values()}
+        keys = {
+            self._key(each) for each in minted if each[0] in parents and not self.kinds[each[0]].is_chosen
+        }
+        rows = _rows(connection, handles.c.key, keys)
+        _delete_below(
+            connection, keys - {row.key for row in rows if row.state == OWNED and _is_live(row.ends_at)}
+        )
 
     def _current(self, connection: Connection, stamps: Collection[Stamp], states: Sequence[str]) -> list[str]:
         times = dict(stamps)
@@ -162,8 +175,7 @@ class Owners:
         }
 
     def _put(self, connection: Connection, rows: list[dict[str, Any]]) -> list[Stamp]:
-        for keys in _batches([row["key"] for row in rows]):
-            connection.execute(delete(handles).where(handles.c.key.in_(keys)))
+        _delete(connection, [row["key"] for row in rows])
         if rows:
             connection.execute(insert(handles), rows)
         return [Stamp(row["key"], row["minted_at"]) for row in rows]
@@ -193,6 +205,16 @@ def _is_live(until: float | None) -> bool:
 def _batches(keys: Collection[str]) -> Iterator[list[str]]:
     listed = list(keys)
     return (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))
+
+
+def _delete(connection: Connection, keys: Collection[str]) -> None:
+    for batch in _batches(keys):
+        connection.execute(delete(handles).where(handles.c.key.in_(batch)))
+
+
+def _delete_below(connection: Connection, level: Collection[str]) -> None:
+    while level := [row.key for row in _rows(connection, handles.c.parent, level)]:
+        _delete(connection, level)
 
 
 def _rows(connection: Connection, column: Column[Any], values: Collection[str]) -> Iterator[Row[Any]]:

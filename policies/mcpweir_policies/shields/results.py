@@ -11,6 +11,7 @@ from mcpweir_core.wire.messages import Json, member
 LINK = "$link"  # as a path, the URIs of the resources that a result links to or embeds
 BLOCK_LISTS = ("content", "contents", "messages")  # of a tool, a resource and a prompt
 
+_MAX_SEARCHED = 100_000_000  # characters
 _JSON_START = re.compile(r"(?:^|: )[ \t]*(?=[\[{])", re.MULTILINE)
 
 
@@ -66,9 +67,16 @@ def documents_of(result: Json, said: str = "") -> Iterator[Any]:
             yield document
 
 
-def says(result: Json, words: str) -> bool:
-    structured = json.dumps(result.get("structuredContent", ""), ensure_ascii=False)
-    return any(words in text for text in (*texts_of(result), structured))
+def says(result: Json, words: str, said: str = "") -> bool:
+    """Not where it only quotes a line that the caller `said`."""
+    texts = [*texts_of(result), json.dumps(result.get("structuredContent", ""), ensure_ascii=False)]
+    lines = {line.strip() for line in said.split("\n") if words in line}
+    if len(lines) * sum(map(len, texts)) > _MAX_SEARCHED:
+        return False
+    quotes = lines | {json.dumps(line, ensure_ascii=each)[1:-1] for line in lines for each in (False, True)}
+    for quote in sorted(quotes, key=len, reverse=True):
+        texts = [text.replace(quote, "\0") for text in texts]
+    return any(words in text for text in texts)
 
 
 def refusal(text: str) -> Json:

@@ -16,6 +16,7 @@ from mcpweir_policies.shields.templates import check_template
 
 Template = Annotated[str, AfterValidator(check_template)]
 Id = Annotated[str, Field(min_length=1)]
+Line = Annotated[str, matching(r"[^*].*", "must be one line that starts with fixed text")]
 
 
 class Shield(Selector):
@@ -93,6 +94,11 @@ class OneAtATime(Shield):
 class HandlePart(Shield):
     """Says where one kind of handle stands. Its label is the id of that kind."""
 
+    @property
+    def reads_arguments(self) -> bool:
+        """Even to mint or list: a server may copy an undeclared `id` into the object that it makes."""
+        return True
+
 
 class Mints(HandlePart):
     """The server's result gives the new handle, or confirms the one that the caller chose in `argument`."""
@@ -101,10 +107,6 @@ class Mints(HandlePart):
     text: Template | None = None
     argument: Path | None = None
     confirmed_by: Id | None = None
-
-    @property
-    def reads_arguments(self) -> bool:
-        return self.argument is not None
 
     @model_validator(mode="after")
     def _says_where(self) -> Self:
@@ -117,10 +119,6 @@ class Mints(HandlePart):
 class Takes(HandlePart):
     arguments: Paths | None = None
     uri: Template | None = None
-
-    @property
-    def reads_arguments(self) -> bool:
-        return self.arguments is not None
 
     @model_validator(mode="after")
     def _says_where(self) -> Self:
@@ -148,9 +146,8 @@ class Lists(HandlePart):
     entry: Literal["line", "indented", "paragraph"] = "line"
     keep: Paths | None = None
     counts: Paths | None = None
-    keep_lines: list[Annotated[str, matching(r"[^*].*", "must be one line that starts with fixed text")]] = (
-        Field(default_factory=list)
-    )
+    keep_lines: list[Line] = Field(default_factory=list)
+    empty: list[Line] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _says_where(self) -> Self:

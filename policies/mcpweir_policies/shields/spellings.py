@@ -32,9 +32,19 @@ def handles_at(value: Any, path: str, *, is_broad: bool) -> Iterator[str]:
 
 def family_of(name: str) -> str:
     """The same for names that a server may take for one: by case, accents, spaces, as numbers or as paths."""
-    text = unicodedata.normalize("NFKD", unquote(name).partition("\0")[0]).upper().casefold()
-    text = text.translate({ord(each): None for each in set(text) if unicodedata.category(each)[0] in "CMZ"})
+    text = _plain(name)
     with contextlib.suppress(ValueError):
         if abs(number := float(text)) < 2**53:
             return str(number + 0.0)
-    return posixpath.normpath("/" + text.replace("\\", "/").lstrip("/"))
+    return posixpath.normpath("/" + text.lstrip("/"))
+
+
+def leaves_its_folder(name: str) -> bool:
+    """`../notes/plan` may be `plan`, and nothing here knows what the folder is called."""
+    return posixpath.normpath(_plain(name).lstrip("/")).partition("/")[0] == ".."
+
+
+def _plain(name: str) -> str:
+    text = unicodedata.normalize("NFKD", unquote(name).partition("\0")[0]).upper().casefold()
+    text = text.translate({ord(each): None for each in set(text) if unicodedata.category(each)[0] in "CMZ"})
+    return text.replace("\\", "/")

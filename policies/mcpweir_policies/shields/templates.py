@@ -31,7 +31,9 @@ def handles_in(template: str, text: str, *, to_the_end: bool = False) -> list[st
     found, (tail,) = [], _literals(tail)
     for start in islice(_starts(_literals(head), text), _MAX_READINGS):
         rest = text[start : start + _MAX_HANDLE_LENGTH + len(tail)]
-        if tail:
+        if tail and to_the_end:
+            found += _before_each(tail, text[start:])
+        elif tail:
             found.append(rest[: max(rest.find(tail), 0)])
         elif to_the_end:
             found.append(text[start:])
@@ -40,10 +42,30 @@ def handles_in(template: str, text: str, *, to_the_end: bool = False) -> list[st
     return list(dict.fromkeys(filter(None, found)))
 
 
+def has_too_many_readings(template: str, text: str) -> bool:
+    """Then `handles_in` gives only the first of them."""
+    return any(islice(_starts(_literals(template.partition(HOLE)[0]), text), _MAX_READINGS, None))
+
+
+def reads_back(template: str, handle: str) -> bool:
+    """Whether a line that holds the handle would give all of it, and not a shorter one."""
+    hole = HOLE + template.partition(HOLE)[2]
+    (tail,) = _literals(hole.removeprefix(HOLE))
+    return "\n" not in handle and handles_in(hole, handle + tail) == [handle]
+
+
 def may_be_echo(template: str, handle: str, said: str) -> bool:
     """Whether the caller's own words could have put the handle where the template looks."""
     *earlier, last = _literals(template.partition(HOLE)[0])
     return bool(earlier) and _squeezed(last + handle) in _squeezed(said)
+
+
+def _before_each(tail: str, path: str) -> list[str]:
+    """For `{}.md`, the name in `a.md.old.md` may end at either. It ends with its segment at the latest."""
+    first, segment = path.find(tail), path.partition("/")[0]
+    later = islice(re.finditer(f"(?={re.escape(tail)})", segment), _MAX_READINGS)
+    ends = (first, *(each.start() for each in later), segment.rfind(tail))
+    return [path[:end] for end in ends if end > 0]
 
 
 def _squeezed(text: str) -> str:
