@@ -1,11 +1,12 @@
 PYTHON ?= python3
+SOURCE = mcpweir authz core fuzz gateway policies scanners
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench compiled clean
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/mcpweir demo
 
-test: .venv/installed
+test: compiled
 	.venv/bin/pytest -n 2 --dist loadfile
 
 lint: .venv/installed
@@ -13,9 +14,9 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-logo
-	.venv/bin/bandit -q -r mcpweir authz core fuzz gateway policies scanners
+	.venv/bin/bandit -q -r $(SOURCE)
 
-bench: .venv/installed
+bench: compiled
 	npm install --prefix benchmarks --no-package-lock --no-audit --no-fund
 	.venv/bin/python -m benchmarks.tokens
 	.venv/bin/python -m benchmarks.refresh
@@ -24,6 +25,7 @@ bench: .venv/installed
 	.venv/bin/python -m benchmarks.revocation
 	.venv/bin/python -m benchmarks.crashes
 	.venv/bin/python -m benchmarks.scale
+	.venv/bin/python -m benchmarks.operations
 	.venv/bin/python -m benchmarks.gateway
 	.venv/bin/python -m benchmarks.decisions
 	.venv/bin/python -m benchmarks.private_data
@@ -34,6 +36,10 @@ bench: .venv/installed
 	.venv/bin/python -m benchmarks.fuzz_planted depot
 	.venv/bin/python -m benchmarks.shields
 	.venv/bin/python -m benchmarks.shield_costs
+
+# Tests and benchmarks start many processes. Where Python may not write bytecode, each would compile the source anew.
+compiled: .venv/installed
+	.venv/bin/python -m compileall -q $(SOURCE) tests/support
 
 clean:
 	rm -rf .venv .venv-demo .tools tests/node/node_modules benchmarks/node_modules

@@ -139,6 +139,7 @@ class AccountGateway(Gateway):
             }
             return _next_round(request, 1, inputRequests={KEY: question})
         if not is_connected:
+            self._audit.record("account.missing", user=caller.id, name=caller.name, server=self.upstream.name)
             return as_reply(request, self.upstream.not_connected(caller))
         return await super().answer(client, request, headers, notify)
 
