@@ -72,7 +72,8 @@ def _allow(draft: Draft, names: Names, lab: Lab, operations: Sequence[Operation]
         patterns = names.patterns(each for each in operations if (each.tool in reached) == is_reached)
         if is_reached and "resources/read" in reached:
             samples = {str(each.sample) for each in lab.model.handles if "://" in str(each.sample)}
-            schemes = sorted({each.partition("://")[0] for each in samples})
+            listed = {each.tool.partition("://")[0] for each in operations if "uriTemplate" in each.listed}
+            schemes = sorted({each.partition("://")[0] for each in samples} - listed)
             links = [f"{names.server}/{each}://*" for each in schemes if each.isalnum() and each.isascii()]
             patterns |= (
                 {"resources": [*dict.fromkeys([*patterns.get("resources", ()), *links])]} if links else {}

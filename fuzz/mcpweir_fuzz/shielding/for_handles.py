@@ -35,7 +35,9 @@ class HandleShields:
         self._entries: dict[Kind, Entry] = {}
         self._for_listings: dict[str, Entry | None] = {}
         self.kinds = kinds_of(lab.model, operations)
+        reissuers = {key[1] for key in lab.cases if key[0] == "handle-reused"}
         for kind in self.kinds:
+            kind.is_reused = any(each.maker in reissuers for each in kind.sources)
             try:
                 self._keys[kind] = self._ownership.entry(kind)
             except UnownableError as error:

@@ -25,6 +25,8 @@ class Kind:
     name: str = ""
     stands_alone: bool = False  # or it means something only beside the handle of its parent
 
+    is_reused: bool = False  # as a finding has shown
+
     @property
     def is_chosen(self) -> bool:
         return any(each.place.startswith(SENT) for each in self.sources)
@@ -32,7 +34,8 @@ class Kind:
     @property
     def may_come_again(self) -> bool:
         """For another object, once this one is deleted."""
-        return any(each.origin == "chosen" or len(str(each.sample)) < _LONG_HANDLE for each in self.sources)
+        is_short = any(len(str(each.sample)) < _LONG_HANDLE for each in self.sources)
+        return self.is_reused or is_short or any(each.origin == "chosen" for each in self.sources)
 
     def is_taken_by(self, operation: str) -> bool:
         return any(each.name == operation for each, _ in self.slots)

@@ -65,7 +65,8 @@ def is_any_key(slot: Slot) -> bool:
 
 
 def identifier(*parts: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", "-".join(parts).lower()).strip("-")[:60] or "object"
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", "-".join(parts))
+    return re.sub(r"[^a-z0-9]+", "-", spaced.lower()).strip("-")[:60] or "object"
 
 
 def _literal(value: object) -> str:

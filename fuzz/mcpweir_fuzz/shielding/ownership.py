@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from mcpweir_core.wire.messages import Json
 from mcpweir_core.word_sets import word_set
 from mcpweir_fuzz import words
+from mcpweir_fuzz.deleting import is_deleter
 from mcpweir_fuzz.model import Model, Profile, Source
 from mcpweir_fuzz.operations import VARIABLE, Operation
 from mcpweir_fuzz.shielding import places
@@ -125,7 +126,9 @@ class Ownership:
         """What can be restored, or read as history, still needs its owner."""
         if any(_RESTORING.intersection(words.words_of(each.name)) for each, _ in kind.slots):
             return False
-        return deleter.operation.is_tool and (deleter.operation.says_it_destroys or kind.may_come_again)
+        operation = deleter.operation
+        is_by_its_effect = operation.verb == "unknown" and is_deleter(self._model, deleter)
+        return operation.is_tool and (operation.says_it_destroys or is_by_its_effect or kind.may_come_again)
 
     def _confirmation(self, operation: str) -> Json:
         """Needed only where the server fails without `isError`."""
