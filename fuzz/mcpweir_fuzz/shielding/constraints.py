@@ -15,6 +15,7 @@ FORMS: list[Json] = [
     *({"format": each} for each in ("date", "date-time", "time", "duration", "uuid", "email", "uri")),
     {"pattern": r"^\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d)?$"},
     {"pattern": r"^#[0-9A-Fa-f]{6}$"},
+    {"pattern": r"^\d{1,9}$"},
     {"pattern": r"^\d{1,9}(\.\d{1,9})?$"},
 ]
 _TYPES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}

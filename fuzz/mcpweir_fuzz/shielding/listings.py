@@ -12,17 +12,18 @@ from mcpweir_fuzz.results.record import Record
 from mcpweir_fuzz.shielding import places
 from mcpweir_fuzz.shielding.journal import Sample
 from mcpweir_fuzz.shielding.kinds import Kind
+from mcpweir_fuzz.shielding.other_lines import other_lines
 from mcpweir_fuzz.shielding.places import Leaf, canaries_in
 from mcpweir_policies.fields import leaves
 from mcpweir_policies.shields import results
 from mcpweir_policies.shields.listing import Handle, Sieve, UnreadableError
 from mcpweir_policies.shields.section import HandleKind, Lists
+from mcpweir_policies.shields.templates import HOLE
 
 _COUNTING = word_set("total count found match result")
+_OF_PAGES = words.PAGING | word_set("page offset limit skip")
 _LONG_HANDLE = 12
 _MAX_SAMPLES = 60
-_MAX_KEPT_LINES = 12
-_SHORTEST_HEAD = 8
 _MAX_FIXED_VALUES = 4
 _TOLERATED = 0.1  # a lost write or a reused handle can mix two objects up
 
@@ -57,8 +58,8 @@ def filter_for(samples: Sequence[Sample], kinds: Sequence[Kind]) -> Parts | None
     showing = sorted(showing, key=lambda each: bool(each.record.step.odd))
     known = [(each, found) for each in showing if (found := _known(each, kinds))][:_MAX_SAMPLES]
     for parts in (_by_paths(known, samples), *_by_lines(known)):
-        if parts and (lines := _kept_lines(samples, known)):
-            next(iter(parts.values()))["keep_lines"] = lines
+        if first := next(iter(parts.values()), None):
+            first |= other_lines(first, [each.record for each, _ in known], (each.record for each in samples))
         if parts and _is_sound(parts, known):
             return parts
     return None
@@ -137,7 +138,8 @@ def _is_below(path: str, entry: str) -> bool:
 
 
 def _beside_entries(samples: Sequence[Sample], paths: Sequence[str], entries: Sequence[str]) -> Json:
-    """Figures and fixed words pass. Any other text might be about other callers' entries."""
+    """Fixed values and paging pass. Anything else, such as a sum, might be about other callers' entries."""
+    in_entries: set[Any] = set()
     seen: dict[str, list[tuple[Any, int, bool]]] = defaultdict(list)
     for sample in (each for each in samples if not each.record.outcome.is_marked_failed):
         found, sent = _leaves(sample), set(leaves(sample.record.sent))
@@ -145,65 +147,51 @@ def _beside_entries(samples: Sequence[Sample], paths: Sequence[str], entries: Se
         for leaf in found:
             if leaf.path not in paths and not any(_is_below(leaf.path, each) for each in entries):
                 seen[leaf.path].append((leaf.value, count, str(leaf.value) in sent))
+            else:
+                in_entries.add(leaf.value)
     keep, counts = [], []
     for path, values in seen.items():
         said = set(words.words_of(path.rpartition(".")[2]))
         texts = {value for value, _, is_echo in values if isinstance(value, str) and not is_echo}
         figures = [(value, count) for value, count, _ in values if type(value) is int and count]
         follows = sum(value >= count if said & _COUNTING else value == count for value, count in figures)
-        is_fixed = len(texts) <= _MAX_FIXED_VALUES and any(value is not None for value, _, _ in values)
+        is_fixed = _is_fixed(values, in_entries)
         if follows > len(figures) * (1 - _TOLERATED) and (said & _COUNTING or len(set(figures)) > 2):
             counts.append(path)
         elif (
-            "*" not in path
-            and "$" not in path
-            and not canaries_in(texts)
-            and (is_fixed or said & words.PAGING)
+            "*" not in path and "$" not in path and not canaries_in(texts) and (is_fixed or said & _OF_PAGES)
         ):
             keep.append(path)
     return {key: each for key, each in (("counts", counts), ("keep", keep)) if each}
 
 
+def _is_fixed(values: Sequence[tuple[Any, int, bool]], in_entries: set[Any]) -> bool:
+    """A figure that was always 0, or a value of an entry, may only seem so."""
+    own = [value for value, _, is_echo in values if not is_echo and type(value) is not bool]
+    texts = {each for each in own if isinstance(each, str)}
+    figures = {each for each in own if isinstance(each, int | float)}
+    is_steady = len(texts) <= _MAX_FIXED_VALUES and len(figures) <= 1 and 0 not in figures
+    is_set = any(value is not None for value, _, _ in values)
+    return is_steady and is_set and in_entries.isdisjoint((texts - {""}) | (figures - {1}))
+
+
 def _by_lines(known: Sequence[tuple[Sample, Known]]) -> Iterator[Parts]:
     votes: Counter[tuple[Kind, str]] = Counter()
+    forms = ["line", "indented", "paragraph"]
     for sample, objects in known:
         lines = [
             line for text in places.shown_texts(sample.record.outcome.result) for line in text.split("\n")
         ]
+        if any(line.strip() and line[0] in " \t" for line in lines):  # or owners would lose those lines
+            forms = ["indented", "line", "paragraph"]
         for kind, _, value in objects[:5]:
             found = (each for line in lines if value in line for each in places.templates_for(line, value))
             votes.update(dict.fromkeys(((kind, each) for each in found), 1))
-    for (kind, template), _ in votes.most_common(4):
-        yield {kind: {"lines": [template]}}
-        yield from ({kind: {"lines": [template], "entry": each}} for each in ("indented", "paragraph"))
-
-
-def _kept_lines(samples: Sequence[Sample], known: Sequence[tuple[Sample, Known]]) -> list[str]:
-    """The lines that all lists have, and what it says when it has nothing to show or refuses the call."""
-    records = [each.record for each in samples if each.record.is_valid_input]
-    in_lists = [_lines_of(sample.record) for sample, _ in known]
-    lines = Counter(
-        line for first in in_lists[:1] for line in first if all(line in each for each in in_lists)
-    )
-    for record in (each for each in records if not (each.shown or each.is_unhandled_error)):
-        if record.failed or not (record.step.odd or any(record is each.record for each, _ in known)):
-            lines.update(_without_echo(line, record) for line in _lines_of(record))
-    usable = (line for line, _ in lines.most_common() if 0 < len(line) <= 200 and line.isprintable())
-    return [line for line in usable if not canaries_in(line)][:_MAX_KEPT_LINES]
-
-
-def _lines_of(record: Record) -> list[str]:
-    outcome = record.outcome
-    texts = [str(outcome.error.get("message", "")), *places.shown_texts(outcome.result)]
-    lines = [] if places.shown_documents(outcome.result) else "\n".join(texts).split("\n")
-    return [line.strip() for line in lines if "*" not in line]
-
-
-def _without_echo(line: str, record: Record) -> str:
-    head = line
-    for sent in (each for each in leaves(record.sent) if len(each) > 3):
-        head = head.partition(sent)[0]
-    return line if head == line else f"{head}*" if len(head) >= _SHORTEST_HEAD else ""
+    # A chosen name can be several words, so its template should say where it ends.
+    ranked = sorted(votes, key=lambda each: (-votes[each], each[0].is_chosen and each[1].endswith(HOLE)))
+    for kind, template in ranked[:4]:
+        for form in forms:
+            yield {kind: {"lines": [template]} | ({} if form == "line" else {"entry": form})}
 
 
 def _is_sound(parts: Parts, known: Sequence[tuple[Sample, Known]]) -> bool:

@@ -62,6 +62,8 @@ class Trials:
                 # Two forms can each be harmless and not go together, as times with and without a zone.
                 for each in _FORMED if not values.harmless else ():
                     await trial.of(each, beside=values.harmless[:1])
+                if any(str(each).isdigit() for each in values.harmless):
+                    await trial.of("1.5")
                 await trial.of("")
                 return
             await self._narrow(trial, values, first)

@@ -136,13 +136,11 @@ class Sieve:
 
     def _prose(self, text: str) -> str:
         kept, is_known = [], not text.strip()
-        for entry in filter(str.strip, _ENTRY_BREAKS[self._entry].split(text)):
-            lines = entry.split("\n")
+        for entry in entries_of(text, self._entry):
             found = [
                 (kind, handle)
-                for line in (lines[:1] if self._entry == "indented" else lines)
                 for kind, template in self._lines
-                for handle in templates.handles_in(template, line)
+                for handle in handles_in_entry(template, entry, self._entry)
             ]
             is_own = bool(found) and all(map(self._is_visible, found))
             if is_own or self.is_harmless(entry):
@@ -226,6 +224,16 @@ def handles_listed(parts: Sequence[Lists], result: Json) -> set[Handle]:
 
     Sieve(parts, note).result(result)
     return found
+
+
+def entries_of(text: str, form: str) -> list[str]:
+    """`form` is a value of the policy's `entry`."""
+    return list(filter(str.strip, _ENTRY_BREAKS[form].split(text)))
+
+
+def handles_in_entry(template: str, entry: str, form: str) -> list[str]:
+    lines = entry.split("\n")[: 1 if form == "indented" else None]
+    return [handle for line in lines for handle in templates.handles_in(template, line)]
 
 
 def _anchors(value: Any, place: _Place, *, is_deep: bool) -> Iterator[tuple[list[str], Any]]:
