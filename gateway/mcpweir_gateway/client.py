@@ -9,12 +9,9 @@ class Client(NamedTuple):
     caller: Caller
     session: str = ""  # only clients before 2026-07-28 have one
     trace_id: str = ""
+    call_tag: str = ""  # the same for all rounds of an older client's call
 
     @property
     def identity(self) -> str:
         """What states, tasks and sessions are bound to. It outlasts a refresh of the token."""
         return " ".join((self.caller.id, self.caller.client_id, *self.caller.actors))
-
-    def tag_for(self, request_id: object) -> str:
-        """The rounds of an older client's call share its id."""
-        return self.session and f"{self.session} {request_id!r}"

@@ -51,7 +51,7 @@ class Gateway:
                 passage.headers,
                 client.session or client.identity,
                 credential,
-                client.tag_for(request.id),
+                client.call_tag,
             )
             if self._has_shields(passage):
                 reply = await self._shielding.request(client, passage, route)

@@ -36,10 +36,16 @@ def is_legacy(headers: asgi.Headers, message: Json) -> bool:
     announced = headers.get(b"mcp-protocol-version")
     if announced == _MODERN_HEADER or META_VERSION in messages.member(message, "params", "_meta"):
         return False
-    version = LEGACY_VERSIONS[0] if announced is None else announced.decode("latin-1")
-    if version not in LEGACY_VERSIONS and message.get("method") != "initialize":
-        raise _unsupported(version)
+    if message.get("method") != "initialize":
+        check_version(headers)
     return True
+
+
+def check_version(headers: asgi.Headers) -> None:
+    """Of a request within a session. The oldest clients announce none."""
+    announced = headers.get(b"mcp-protocol-version")
+    if announced is not None and (version := announced.decode("latin-1")) not in SUPPORTED_VERSIONS:
+        raise _unsupported(version)
 
 
 def check_envelope(request: RpcRequest, headers: asgi.Headers) -> None:

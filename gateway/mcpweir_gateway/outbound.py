@@ -11,8 +11,8 @@ from mcpweir_core.durations import HOUR
 from mcpweir_core.encoding import new_id
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.wire import eras
-from mcpweir_core.wire.messages import INVALID_PARAMS, Json, member, named_entries
-from mcpweir_gateway import seals
+from mcpweir_core.wire.messages import Json, member, named_entries
+from mcpweir_gateway import older_errors, seals
 from mcpweir_gateway.client import Client
 from mcpweir_gateway.inbound import SUPPORTED_VERSIONS
 from mcpweir_gateway.passage import Call, Passage
@@ -31,7 +31,6 @@ LISTS: dict[str, tuple[str, Kind, str]] = {
 }
 _VARIABLE = re.compile(r"\{[+#]?([\w.%-]+)\*?\}")
 _SERVER_STATE_SECONDS = HOUR
-_LEGACY_RESOURCE_NOT_FOUND = -32002
 
 
 class Outbound:
@@ -50,6 +49,8 @@ class Outbound:
                 client.caller, self._server, uri
             )
             return message if is_readable else None
+        if method == "notifications/elicitation/complete" and not client.session:
+            return None  # 2026-07-28 has none
         if method.startswith("notifications/tasks"):
             if (target := passage.tasks.get(str(params.get("taskId")))) is None:
                 return None
@@ -65,12 +66,11 @@ class Outbound:
         return message
 
     async def reply(self, client: Client, passage: Passage, reply: Reply) -> Reply:
-        request, call, result = passage.request, passage.call, reply.message.get("result")
-        if result is None:
-            if reply.message["error"].get("code") != _LEGACY_RESOURCE_NOT_FOUND or client.session or not call:
-                return reply
-            reply.message["error"]["code"] = INVALID_PARAMS
-            return reply._replace(raw=None)
+        request, call = passage.request, passage.call
+        if "error" in reply.message and not client.session:
+            reply = older_errors.modernized(request, reply, may_ask=call is not None)
+        if (result := reply.message.get("result")) is None:
+            return reply
         result_type = result.get("resultType")
         if call and result_type == "input_required":
             self._wrap_state(passage, call, result)

@@ -183,7 +183,8 @@ class Channel(abc.ABC):
             if ended and ended.method == "subscriptions/listen":
                 ended.fail(ServerError("ended the subscription"))
         elif "id" in message or method in ("notifications/message", "notifications/elicitation/complete"):
-            if call := carrier or self._likeliest_cause():
+            call = carrier or self._likeliest_cause()
+            if call and ("id" not in message or call.method in _INTERACTIVE):
                 call.put(message, size)
             elif "id" in message:
                 await self.refuse(message)

@@ -72,7 +72,7 @@ class HttpSession(Channel):
 
     async def _carry(self, request: Json, call: Call) -> None:
         events: sse.Parser | None = None
-        resumed_at = b""
+        resumed_at, pause = b"", float(_PATIENCE_SECONDS)
 
         async def take(head: Head, data: bytes) -> bool | None:
             nonlocal events
@@ -104,7 +104,8 @@ class HttpSession(Channel):
             is_done = await send("POST", encode_for_server(request), **trace)
             # A server may close a stream early, and have the client poll for the rest.
             while not is_done and events and (resumed_at := events.last_id or resumed_at):
-                await asyncio.sleep(max(events.retry_milliseconds / 1000, _LEAST_PAUSE_SECONDS))
+                pause = pause if events.retry_seconds is None else events.retry_seconds
+                await asyncio.sleep(max(pause, _LEAST_PAUSE_SECONDS))
                 is_done = await send("GET", b"", **{"Last-Event-ID": resumed_at.decode("latin-1")})
             if not is_done:
                 call.fail(ServerError("ended its stream without an answer"))
@@ -117,10 +118,14 @@ class HttpSession(Channel):
         return has_session and await self.send_raw(ping) in (400, 404)
 
     async def _follow(self, is_settled: asyncio.Event) -> None:
+        pause = 0.0
+
         async def take(head: Head, data: bytes) -> int | None:
+            nonlocal pause
             is_settled.set()
             if not head.events:
                 return head.status
+            pause = head.events.retry_seconds or pause
             if (message := parse_message(data)) and "method" in message:
                 await self._deliver(message, len(data))
             return None
@@ -134,4 +139,4 @@ class HttpSession(Channel):
                 if status is not None and status < 500 and not has_worked:
                     return  # it offers no such stream
             has_worked = is_settled.is_set()
-            await asyncio.sleep(_PATIENCE_SECONDS)
+            await asyncio.sleep(max(pause, _PATIENCE_SECONDS))

@@ -2,7 +2,15 @@
 
 from typing import Literal
 
-from mcpweir_core.wire.messages import MISSING_CAPABILITY, TASKS_EXTENSION, Json, RpcError, member, without
+from mcpweir_core.wire.messages import (
+    META_RELATED_TASK,
+    MISSING_CAPABILITY,
+    TASKS_EXTENSION,
+    Json,
+    RpcError,
+    member,
+    without,
+)
 
 Era = Literal["modern", "legacy"]
 
@@ -38,6 +46,12 @@ def modern_task(task: Json) -> Json:
 def legacy_task(task: Json) -> Json:
     renamed = {old: task[new] for old, new in _MODERN_TASK_KEYS.items() if new in task}
     return {key: task[key] for key in _COMMON_TASK_KEYS if key in task} | renamed
+
+
+def unrelated(value: Json) -> Json:
+    """Without its task's id, since the two sides of the gateway know the task by different ones."""
+    meta = without(member(value, "_meta"), META_RELATED_TASK)
+    return without(value, "_meta") | ({"_meta": meta} if meta else {})
 
 
 def with_tasks(capabilities: Json) -> Json:

@@ -99,6 +99,8 @@ def can_answer(capabilities: Json, method: str, params: Json) -> bool:
     """Whether a client has declared the capability that a server's request needs."""
     if method == "elicitation/create" and "elicitation" in capabilities:
         return params.get("mode", "form") in tuple(member(capabilities, "elicitation") or ["form"])
+    if method == "sampling/createMessage" and params.keys() & {"tools", "toolChoice"}:
+        return "tools" in member(capabilities, "sampling")
     return {"sampling/createMessage": "sampling", "roots/list": "roots"}.get(method) in capabilities
 
 

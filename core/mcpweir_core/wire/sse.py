@@ -20,7 +20,7 @@ def frame(data: bytes) -> bytes:
 class Parser:
     def __init__(self, limit: int) -> None:
         self.last_id = b""
-        self.retry_milliseconds = 1000
+        self.retry_seconds: float | None = None
         self._limit = limit
         self._line = bytearray()
         self._data = bytearray()
@@ -56,5 +56,5 @@ class Parser:
         elif name == b"id":
             self._id = value.strip()
         elif name == b"retry" and value.strip().isdigit():
-            self.retry_milliseconds = int(value.strip()[:9])
+            self.retry_seconds = int(value.strip()[:9]) / 1000
         return None if name else b""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable
 
 from mcpweir_core.asgi import Headers
 from mcpweir_core.client.connection import Notify, Reply, ignore
@@ -24,10 +25,12 @@ class Conversation:
         self, gateway: Gateway, client: Client, session: Session, request_id: RequestId, notify: Notify
     ) -> None:
         self._gateway = gateway
-        self._client = client._replace(session=session.key)
+        self._client = client._replace(session=session.key, call_tag=f"{session.key} {request_id!r}")
         self._session = session
         self._request_id = request_id
         self._notify = notify
+        self._progress_base = self._progress_reached = 0
+        self._question_meta: Json = {}
 
     async def send(self, method: str, params: Json, headers: Headers | None = None) -> Json:
         """One round. An error from the server is raised."""
@@ -42,7 +45,7 @@ class Conversation:
             **({messages.META_CLIENT: preferences.client_info} if preferences.client_info else {}),
         }
         request = RpcRequest(self._request_id, method, params | {"_meta": meta})
-        return _result(await self._gateway.answer(self._client, request, headers or {}, self._notify))
+        return _result(await self._gateway.answer(self._client, request, headers or {}, self._pass_on))
 
     async def complete(self, method: str, params: Json, headers: Headers) -> Json:
         """As many rounds as it takes."""
@@ -51,6 +54,8 @@ class Conversation:
             result = await self.send(method, params | retry, headers)
             if result.get("resultType") != "input_required":
                 return result
+            # A retry needs an id of its own, and its progress must go on from what the client has seen.
+            self._request_id, self._progress_base = f"mcpweir-{new_id()}", self._progress_reached
             retry = {key: result[key] for key in ("requestState",) if key in result}
             if asked := member(result, "inputRequests"):
                 relays_errors = eras.RELAYS_ERRORS in member(result, "_meta")
@@ -59,8 +64,9 @@ class Conversation:
                 await asyncio.sleep(_FIRST_PAUSE_SECONDS)
         raise RpcError(INTERNAL_ERROR, f"The server asked for input more than {MAX_ROUNDS} times.")
 
-    async def outcome_of(self, task_id: str) -> Json:
+    async def outcome_of(self, task_id: str, *, is_known_to_client: bool) -> Json:
         """Poll a task to its end, and answer its questions on the way."""
+        self._question_meta = {messages.META_RELATED_TASK: {"taskId": task_id}} if is_known_to_client else {}
         answered: set[str] = set()
         pause = _FIRST_PAUSE_SECONDS
         while True:
@@ -85,11 +91,21 @@ class Conversation:
             async with asyncio.timeout(_LONGEST_PAUSE_SECONDS):
                 await self.send("tasks/cancel", {"taskId": task_id})
 
+    def _pass_on(self, message: Json | None) -> Awaitable[None]:
+        if message and message["method"] == "notifications/progress":
+            params = member(message, "params")
+            for key in ("progress", "total"):
+                if type(params.get(key)) in (int, float):
+                    params[key] += self._progress_base
+            if type(params.get("progress")) in (int, float):
+                self._progress_reached = params["progress"] + 1
+        return self._notify(message)
+
     async def _answers(self, asked: Json, *, relays_errors: bool = False) -> Json:
         try:
             return {key: await self._ask(member(asked, key), relays_errors) for key in asked}
         except BaseException:
-            self._gateway.upstream.abandon(self._client, self._client.tag_for(self._request_id))
+            self._gateway.upstream.abandon(self._client, self._client.call_tag)
             raise
 
     async def _ask(self, question: Json, relays_errors: bool) -> Json:
@@ -102,6 +118,8 @@ class Conversation:
             raise RpcError(INTERNAL_ERROR, "The server asked for input that this client cannot give.")
         if params.get("mode") == "url":
             params = {"elicitationId": question_id, **params}
+        if self._question_meta:
+            params = params | {"_meta": member(params, "_meta") | self._question_meta}
         answered = self._session.questions[question_id] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
@@ -112,7 +130,7 @@ class Conversation:
         finally:
             del self._session.questions[question_id]
         if "result" in response:
-            return member(response, "result")
+            return eras.unrelated(member(response, "result"))
         if relays_errors:
             return {"error": member(response, "error")}
         if method == "elicitation/create":

@@ -1,6 +1,7 @@
 """Streamable HTTP as 2025-03-26 to 2025-11-25 define it."""
 
 import asyncio
+from collections.abc import Awaitable
 from functools import partial
 
 from mcpweir_core import strict_json
@@ -45,6 +46,8 @@ class LegacyEndpoint:
         if request and request.method == "initialize" and request.id is not None:
             await self._initialize(client, request, answer)
             return
+        if verb != "POST":
+            inbound.check_version(headers)
         if b"mcp-session-id" not in headers:
             raise RpcError(INVALID_REQUEST, "Send `initialize` first, and then its Mcp-Session-Id.")
         session = await self._sessions.find(client, headers[b"mcp-session-id"].decode("latin-1"))
@@ -80,8 +83,9 @@ class LegacyEndpoint:
             raise RpcError(INVALID_PARAMS, "'capabilities' and 'clientInfo' exceed the limit of 16 KiB.")
         session_id, session = self._sessions.new(client, preferences)
         discovery = await Conversation(self._gateway, client, session, 0, ignore).send("server/discover", {})
-        await self._sessions.start(client, session)
         greeting = results.greeting(discovery, params.get("protocolVersion"), self._gateway.upstream.name)
+        preferences.was_offered_tasks = "tasks" in greeting["capabilities"]
+        await self._sessions.start(client, session)
         await answer.finish(_reply(request, greeting), [(b"mcp-session-id", session_id.encode())])
 
     async def _stream(self, client: Client, session: Session, answer: Answer) -> None:
@@ -131,21 +135,28 @@ class LegacyEndpoint:
                 await self._change_subscription(client, session, request)
                 return {}
             case "tasks/get" | "tasks/cancel":
-                task = await conversation.send(method, params)
-                return eras.legacy_task(
-                    task if method == "tasks/get" else await conversation.send("tasks/get", params)
-                )
+                task = await conversation.send("tasks/get", params)
+                if method == "tasks/cancel":
+                    if task.get("status") in ("completed", "failed", "cancelled"):
+                        raise RpcError(INVALID_PARAMS, "The task has ended, so it cannot be cancelled.")
+                    await conversation.send(method, params)
+                    task = await conversation.send("tasks/get", params)
+                return eras.legacy_task(task)
             case "tasks/result":
                 task_id = inbound.string(params, "taskId")
-                return results.of_task(task_id, await _follow_task(conversation, task_id, answer))
+                outcome = conversation.outcome_of(task_id, is_known_to_client=True)
+                return results.of_task(task_id, await _while_connected(outcome, answer))
             case _ if method in _MODERN_METHODS:
                 raise RpcError(messages.METHOD_NOT_FOUND, "Method not found.")
+        if not session.preferences.was_offered_tasks:
+            params = messages.without(params, "task")
         result = await conversation.complete(method, params, headers)
         if method == "tools/call" and "task" in params:
             return results.as_created_task(result)
         if result.get("resultType") == "task":  # the client asked for none, so it is followed on its behalf
+            outcome = conversation.outcome_of(task_id := str(result.get("taskId")), is_known_to_client=False)
             try:
-                result = await _follow_task(conversation, task_id := str(result.get("taskId")), answer)
+                result = await _while_connected(outcome, answer)
             except asyncio.CancelledError:
                 await conversation.cancel_task(task_id)
                 raise
@@ -169,10 +180,10 @@ class LegacyEndpoint:
         await self._notes.announce_change(client, session)
 
 
-async def _follow_task(conversation: Conversation, task_id: str, answer: Answer) -> Json:
+async def _while_connected(outcome: Awaitable[Json], answer: Answer) -> Json:
     """If the client hangs up, the task runs on, but nobody needs to poll it."""
     with Interruptible(answer.receive):
-        return await conversation.outcome_of(task_id)
+        return await outcome
     raise DisconnectedError
 
 

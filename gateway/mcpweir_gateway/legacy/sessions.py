@@ -33,6 +33,7 @@ class Preferences:
     log_level: str = "info"
     subscriptions: list[str] = field(default_factory=list)
     revision: int = 0
+    was_offered_tasks: bool = True
 
 
 @dataclass(eq=False)
