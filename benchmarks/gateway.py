@@ -53,7 +53,7 @@ def target(port: int, pid: int, path: str, headers: dict[str, str], padding: int
     return load.Target(port, pid, lambda: request.replace(b"NUMBER", b"%d" % next(numbers)), check)
 
 
-def through(weir: Deployment, server: str, *, is_legacy: bool = False, padding: int = 0) -> load.Target:
+def credentials(weir: Deployment, server: str, *, is_legacy: bool) -> dict[str, str]:
     url = f"{weir.issuer}/mcp/{server}"
     with httpx2.Client(trust_env=False) as http:
         form = {"grant_type": "client_credentials", "resource": url}
@@ -71,6 +71,11 @@ def through(weir: Deployment, server: str, *, is_legacy: bool = False, padding: 
             headers["Mcp-Session-Id"] = http.post(url, json=greeting, headers=headers).headers[
                 "mcp-session-id"
             ]
+    return headers
+
+
+def through(weir: Deployment, server: str, *, is_legacy: bool = False, padding: int = 0) -> load.Target:
+    headers = credentials(weir, server, is_legacy=is_legacy)
     return target(weir.port, weir.pid, f"/mcp/{server}", headers | ({} if is_legacy else MODERN), padding)
 
 

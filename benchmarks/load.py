@@ -42,9 +42,9 @@ def post(port: int, path: str, headers: dict[str, str], body: str) -> bytes:
 async def measure(target: Target, connections: int, seconds: float) -> Round:
     answers: list[bytes] = []
     waits: list[float] = []
-    started, cpu_before = time.monotonic(), _cpu_seconds(target.pid)
+    started, cpu_before = time.monotonic(), cpu_seconds(target.pid)
     await asyncio.gather(*(_ask_until(target, started + seconds, answers, waits) for _ in range(connections)))
-    elapsed, cpu = time.monotonic() - started, _cpu_seconds(target.pid) - cpu_before
+    elapsed, cpu = time.monotonic() - started, cpu_seconds(target.pid) - cpu_before
     target.check(answers)
     return Round(len(answers) / elapsed, cpu / len(answers) * 1e6, statistics.median(waits) * 1e6)
 
@@ -90,6 +90,5 @@ def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+def cpu_seconds(pid: int) -> float:
+    return time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives
