@@ -64,6 +64,12 @@ def test_an_echo_neither_confirms_a_name_nor_adds_to_a_structured_result(load):
     assert [owns(engine, BOB, each) for each in (7, 9)] == [False, True]
 
 
+def test_a_result_of_very_many_parts_is_not_searched_for_a_very_large_call(load):
+    engine, parts = load(f"minted_by: [{{tools: [s/make], result: id}}], {TAKEN}"), text({"id": 1})["content"]
+    answer = engine.screen(BOB, "s", "make", {"body": "x" * 10**6}, {"content": parts * 1001})
+    assert "too many parts" in str(answer)
+
+
 def test_a_question_is_no_success(load):
     engine = load(f"{NAMED}, {TAKEN}")
     engine.screen(BOB, "s", "make", {"name": "a"}, {"resultType": "input_required", "inputRequests": {}})

@@ -160,13 +160,16 @@ def minted_in(kind: str, place: Json, chosen: list[str], said: str, result: Json
         return set()
     if not (path or template):
         return set(chosen)
+    _check_size(kind, len(results.texts_of(result)), said)
     values = _values_at(result, path, said)
     if template is None:
         found = set(values)
     elif place.get("argument"):
         found = {each for text in values for each in templates.handles_in(template, text)}
     else:
-        found = {each for text in values for each in _only_reading(kind, template, text, said)}
+        _check_size(kind, len(values), said)
+        squeezed = templates.squeezed(said)
+        found = {each for text in values for each in _only_reading(kind, template, text, said, squeezed)}
     return found & set(chosen) if place.get("argument") else found - {NOT_A_HANDLE}
 
 
@@ -176,6 +179,12 @@ def _check_name(kind: HandleKind, name: str) -> None:
     if name and (leaves_its_folder(name) or not all(templates.reads_back(each, name) for each in lines)):
         reason = f"This name could be mistaken for that of another {kind.id}. Choose a plainer one."
         raise ShieldError(kind.id, reason)
+
+
+def _check_size(kind: str, texts: int, said: str) -> None:
+    """Each text is looked for in all that the caller said."""
+    if texts * len(said) > results.MAX_SEARCHED:
+        raise _withheld(kind, "it has too many parts to be told from so large a call")
 
 
 def _values_at(result: Json, path: str | None, said: str) -> list[Any]:
@@ -191,10 +200,10 @@ def _values_at(result: Json, path: str | None, said: str) -> list[Any]:
     return structured or [text for each in documents for text in handles_at(each, path, is_broad=False)]
 
 
-def _only_reading(kind: str, template: str, text: str, said: str) -> list[str]:
+def _only_reading(kind: str, template: str, text: str, said: str, squeezed: str) -> list[str]:
     """A title such as "x with ID: 7" must not make its author the owner of 7."""
     possible = templates.handles_in(template, text)
-    sure = [each for each in possible if not templates.may_be_echo(template, each, said)]
+    sure = [each for each in possible if not templates.may_be_echo(template, each, squeezed)]
     # The caller can make the true reading look like an echo, and then another would be left.
     is_clear = len(sure) == 1 and (
         len(possible) == 1

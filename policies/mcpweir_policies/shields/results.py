@@ -8,10 +8,10 @@ from typing import Any
 
 from mcpweir_core.wire.messages import Json, member
 
+MAX_SEARCHED = 10**9  # characters, to find where a result quotes its caller
 LINK = "$link"  # as a path, the URIs of the resources that a result links to or embeds
 BLOCK_LISTS = ("content", "contents", "messages")  # of a tool, a resource and a prompt
 
-_MAX_SEARCHED = 100_000_000  # characters
 _JSON_START = re.compile(r"(?:^|: )[ \t]*(?=[\[{])", re.MULTILINE)
 
 
@@ -71,7 +71,7 @@ def says(result: Json, words: str, said: str = "") -> bool:
     """Not where it only quotes a line that the caller `said`."""
     texts = [*texts_of(result), json.dumps(result.get("structuredContent", ""), ensure_ascii=False)]
     lines = {line.strip() for line in said.split("\n") if words in line}
-    if len(lines) * sum(map(len, texts)) > _MAX_SEARCHED:
+    if len(lines) * sum(map(len, texts)) > MAX_SEARCHED:
         return False
     quotes = lines | {json.dumps(line, ensure_ascii=each)[1:-1] for line in lines for each in (False, True)}
     for quote in sorted(quotes, key=len, reverse=True):

@@ -54,10 +54,10 @@ def reads_back(template: str, handle: str) -> bool:
     return "\n" not in handle and handles_in(hole, handle + tail) == [handle]
 
 
-def may_be_echo(template: str, handle: str, said: str) -> bool:
+def may_be_echo(template: str, handle: str, squeezed_words: str) -> bool:
     """Whether the caller's own words could have put the handle where the template looks."""
     *earlier, last = _literals(template.partition(HOLE)[0])
-    return bool(earlier) and _squeezed(last + handle) in _squeezed(said)
+    return bool(earlier) and squeezed(last + handle) in squeezed_words
 
 
 def _before_each(tail: str, path: str) -> list[str]:
@@ -68,7 +68,7 @@ def _before_each(tail: str, path: str) -> list[str]:
     return [path[:end] for end in ends if end > 0]
 
 
-def _squeezed(text: str) -> str:
+def squeezed(text: str) -> str:
     return "".join(text.casefold().split())
 
 
