@@ -1,6 +1,5 @@
 """Decide whether a stdio server is sandboxed, and name mcpweir's own files, which it must never see."""
 
-import contextlib
 import logging
 import os
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.sandbox.bubblewrap import NoSandboxError, require_bubblewrap
-from mcpweir_core.sandbox.grants import IN_CONFIG, Sandbox
+from mcpweir_core.sandbox.grants import IN_CONFIG, Sandbox, covering, real
 from mcpweir_core.urls import parse_http_url
 
 if TYPE_CHECKING:
@@ -37,7 +36,9 @@ def sandbox_of(config: "Config", name: str) -> Sandbox | None:
     grants, folder = config.settings.servers[name].sandbox, config.path.parent
     read, write = (_absolute(folder, grants.read), _absolute(folder, grants.write)) if grants else ((), ())
     hidden = (*_own_files(config), *_usual_files_in([*read, *write]))
-    sandbox = Sandbox(read, write, bool(grants and grants.network), hidden, IN_CONFIG)
+    others = [each.sandbox for key, each in config.settings.servers.items() if key != name and each.sandbox]
+    written_by_others = _absolute(folder, [path for each in others for path in each.write])
+    sandbox = Sandbox(read, write, bool(grants and grants.network), hidden, IN_CONFIG, written_by_others)
     try:
         sandbox.check()
         require_bubblewrap()
@@ -80,7 +81,7 @@ class SandboxOptions:
         read, write = _absolute(Path(), self.allow_read), _absolute(Path(), self.allow_write)
         hidden = _usual_files_in([Path.cwd(), *read, *write])
         for path in {Path(self.config or _USUAL_NAMES[0]).absolute(), *hidden}:
-            hidden += _files_of_config(path) if os.path.isfile(path) else []  # noqa: PTH113
+            hidden += _files_of_config(path, [*read, *write]) if os.path.isfile(path) else []  # noqa: PTH113
         sandbox = Sandbox(read, write, self.allow_network, tuple(hidden))
         sandbox.check()
         return sandbox
@@ -94,12 +95,23 @@ def _usual_files_in(folders: Sequence[Path]) -> list[Path]:
     return [each / name for each in folders for name in _USUAL_NAMES if os.path.lexists(each / name)]
 
 
-def _files_of_config(path: Path) -> list[Path]:
+def _files_of_config(path: Path, granted: Sequence[Path]) -> list[Path]:
     from mcpweir.config import Config
+    from mcpweir_core import egress
 
-    with contextlib.suppress(OperatorError):  # such as a variable that only its server is given
+    outgoing, home = egress.current(), real(path.parent)
+    try:
         return _own_files(Config.load(path))
-    return [path, *_usual_files_in([path.parent])]
+    except OperatorError as error:  # such as a variable that only its server is given
+        for each in filter(os.path.isdir, map(real, granted)):
+            if covering(each, [home]) or covering(home, [each]):
+                raise OperatorError(
+                    f"{each} cannot be granted while the config does not load, "
+                    f"since it may hold secret files that the config names.\n{error}"
+                ) from None
+        return [path, *_usual_files_in([path.parent])]
+    finally:
+        egress.use(outgoing)  # whoever wrote a granted folder must not choose the proxy
 
 
 def _own_files(config: "Config") -> list[Path]:

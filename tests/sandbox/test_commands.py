@@ -7,6 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from mcpweir import cli, run_campaign
+from mcpweir.sandboxing import SandboxOptions
+from mcpweir_core import egress
 from mcpweir_core.errors import OperatorError
 from tests.fuzz.campaigns import BRIEF, script
 from tests.support import programs
@@ -53,6 +55,17 @@ def test_the_config_in_a_granted_folder_stays_hidden(tmp_path, monkeypatch):
     assert "'name'" in mcpweir("scan", *command)[1]
     assert "exited: ['note']" in mcpweir("scan", "--allow-read=.", *command)[1]
     assert "cannot be granted for writing" in mcpweir("scan", "--allow-write=.", *command)[1]
+    (tmp_path / "mcpweir.yaml").write_text("issuer: ${NOT_SET_HERE}\nname: ${file:name}\n")
+    assert "while the config does not load" in mcpweir("scan", "--allow-read=.", *command)[1]
+    assert "exited: ['note']" in mcpweir("scan", "--allow-read=note", *command)[1]
+
+
+def test_the_config_in_a_granted_folder_does_not_choose_the_proxy(tmp_path):
+    config = "issuer: http://127.0.0.1:8400\nnetwork: {proxy: 'http://proxy.example:3128'}\n"
+    (tmp_path / "mcpweir.yaml").write_text(config)
+    before = egress.current()
+    hidden = SandboxOptions(allow_read=[tmp_path]).chosen_sandbox(by_default=False).hidden
+    assert (tmp_path / "policy.yaml" in hidden, egress.current()) == (True, before)
 
 
 def test_a_server_that_could_not_store_anything_does_not_pass():

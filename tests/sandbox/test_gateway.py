@@ -227,14 +227,21 @@ def test_an_issuer_beyond_loopback_makes_it_the_default(deploy, issuer, setting,
         ({"read": ["absent"]}, "does not exist"),
         ({"read": ["/"]}, "cannot be granted"),
         ({"read": ["a/b"], "write": ["a"]}, "cannot be read-only"),
+        ({"read": ["a/link"], "write": ["a"]}, "cannot be read-only"),
+        ({"write": ["a", "a/link"]}, "could put a link in its place"),
+        ({"read": ["shared/part"]}, "could put a link in its place"),
+        ({"write": [sys.prefix]}, "cannot be granted for writing, since it holds"),
         ({"netwrok": True}, "Did you mean 'network'"),
         ({"enabled": False, "network": True}, "would limit nothing"),
         ("yes", "must be true, false, or the grants"),
     ],
 )
 def test_a_mistaken_grant_is_refused_with_its_line(deploy, setting, message):
-    path = deploy(servers={"own": {"command": PROBE, "sandbox": setting}}).config_path
-    (path.parent / "a/b").mkdir(parents=True)
+    other = {"command": PROBE, "sandbox": {"write": ["shared"]}}
+    path = deploy(servers={"own": {"command": PROBE, "sandbox": setting}, "other": other}).config_path
+    for name in ("a/b", "shared/part", "elsewhere"):
+        (path.parent / name).mkdir(parents=True)
+    (path.parent / "a/link").symlink_to("../elsewhere")
     with pytest.raises(OperatorError, match=rf"mcpweir.yaml:\d+: servers.own.sandbox.*{message}"):
         sandbox_of(Config.load(path), "own")
 

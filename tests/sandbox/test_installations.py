@@ -198,3 +198,28 @@ def test_the_system_is_shown_without_its_secrets(tmp_path):
     (tmp_path / "certs").chmod(0o755)
     (tmp_path / "certs/misplaced.key").chmod(0o600)
     assert list(private_in(tmp_path / "certs")) == [tmp_path / "certs/misplaced.key"]
+
+
+@pytest.mark.parametrize(
+    ("command", "written"),
+    [
+        ("own/bin/python server.py", {f"own/{SITE}/more.pth": "../../../../other"}),
+        ("own/bin/python own/start.py", {"own/start.py": f"#!other/tool\n{PROBE}"}),
+        ("own/bin/python server.py own/plugin.py", {"own/plugin.py": Path("../other/settings.py")}),
+        ("own/bin/python server.py own/a.js", {"own/a.js": "", "own/node_modules/x": Path("../../other")}),
+    ],
+)
+def test_nothing_in_a_writable_folder_widens_the_next_sandbox(project, command, written):
+    venv.create(project / "own", symlinks=True)
+    secrets = {"other/settings.py": "secret", "other/src/keys.js": "secret"}
+    others = {"other/tool": "#!/usr/bin/python3", "other/package.json": "{}"}
+    make(project, {"server.py": PROBE} | secrets | others | written)
+    seen = read_through(command.split(), project, secrets, Sandbox(write=(project / "own",)))
+    assert set(seen) == {"FileNotFoundError"}
+
+
+def test_a_server_that_another_may_change_does_not_start(project):
+    make(project, {"server.py": PROBE})
+    with pytest.raises(ServerError) as refusal:
+        read_through([sys.executable, "server.py"], project, [], Sandbox(written_by_others=(project,)))
+    assert "server.py, which another server may change" in refusal.value.cause

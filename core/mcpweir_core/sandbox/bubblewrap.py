@@ -45,7 +45,7 @@ def _probed(program: str) -> tuple[str, ...]:
         start = (program, *_ISOLATION, *more)
         try:
             trial = subprocess.run(  # nosec B603
-                [*start, *_file_options(_system_view(()), Path("/")), "true"],
+                [*start, *_file_options(_system_view(Sandbox()), Path("/")), "true"],
                 env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -77,7 +77,7 @@ class Confinement:
     ) -> None:
         start = require_bubblewrap()
         sandbox.check()
-        view = _system_view(sandbox.hidden)
+        view = _system_view(sandbox)
         self.advice = functools.partial(
             advice, sandbox, view, folder.absolute(), [*command, *environment.values()]
         )
@@ -116,9 +116,9 @@ def _unnamed_file() -> FileIO:
     return FileIO(os.memfd_create("mcpweir-sandbox"), "r+")
 
 
-def _system_view(hidden: Sequence[Path]) -> View:
+def _system_view(sandbox: Sandbox) -> View:
     shown, private = system_paths()
-    view = View([*hidden, *private])
+    view = View([*sandbox.hidden, *private], sandbox.written_by_others)
     for path in shown:
         view.show(path)
     return view

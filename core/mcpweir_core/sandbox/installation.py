@@ -78,6 +78,24 @@ class Installation:
         if path is None or path in self._programs:
             return
         self._programs.add(path)
+        if self._view.is_changeable(path):
+            self._add_interpreter(str(path))
+        else:
+            self._add_surroundings(path)
+        if "node_modules" in path.parts:  # pnpm's programs are shell scripts that call it
+            self._add_program("node")
+        self._add_script(path)
+
+    def _add_interpreter(self, name: str) -> None:
+        """For a name that the server could have chosen. It gets Python or Node, and no other program."""
+        if _INTERPRETER.fullmatch(name):
+            self._add_program(name)
+        elif path := self.locate(name):
+            program = self._view.lead_to(path, follows_any_link=True)
+            if _INTERPRETER.fullmatch(program.name) and not text_of(program.parent.parent / "pyvenv.cfg"):
+                self._add_program(str(program))
+
+    def _add_surroundings(self, path: Path) -> None:
         hop = path
         while True:  # a virtual environment is known by where its link stands, not by where that leads
             folder = real(hop.parent)
@@ -90,20 +108,18 @@ class Installation:
             hop = folder / hop.readlink()
         if path.name == "uvx":
             self._add_program(str(hop.with_name("uv")))
-        if "node_modules" in path.parts:  # pnpm's programs are shell scripts that call it
-            self._add_program("node")
-        self._add_script(path)
 
     def _add_script(self, path: Path) -> None:
-        script = real(path)
+        script = self._view.lead_to(path)
         if not os.path.isfile(script) or not (script.suffix == path.suffix or os.access(script, os.X_OK)):  # noqa: PTH113
             return
         self._view.show(path)
         start = text_of(script, 256)
         shebang = start[2:].partition("\n")[0].split() if start.startswith("#!") else []
         interpreters = [word for word in shebang if not word.startswith("-") and "=" not in word][:2]
+        add = self._add_interpreter if self._view.is_changeable(script) else self._add_program
         for each in interpreters:  # the second is the one that `env` looks for
-            self._add_program(each)
+            add(each)
         names = " ".join(Path(each).name for each in interpreters)
         if script.suffix == ".py" or "python" in names or "'''exec'" in start:
             self._imported |= python_code.imports_of(text_of(script))
@@ -122,7 +138,7 @@ class Installation:
         if is_virtual:
             self._add_program(str(prefix / "bin/python"))
             for home in re.findall(r"^home *= *(/.*?)\s*$", text_of(prefix / "pyvenv.cfg"), re.MULTILINE):
-                self._add_program(f"{home}/python3")
+                self._add_interpreter(f"{home}/python3")
 
     def _add_version_manager(self, root: Path, name: str) -> None:
         """pyenv and its kin choose a version as the program starts."""

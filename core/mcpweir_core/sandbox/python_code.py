@@ -38,11 +38,13 @@ def show_importable(view: View, root: Path, imported: set[str]) -> None:
 def show_editable_installs(view: View, prefix: Path, imported: set[str]) -> None:
     for site in prefix.glob("lib/python3*/*-packages"):
         for entry in entries_of(site):
+            if entry.suffix not in (".pth", ".py") or view.is_changeable(entry):
+                continue
             if entry.suffix == ".pth":
                 for line in text_of(entry).splitlines():
                     if line.strip() and not line.startswith(("#", "import ")):
                         show_importable(view, site / line.strip(), imported)
-            elif entry.suffix == ".py" and re.match(r"_+editable", entry.name):  # it maps names to paths
+            elif re.match(r"_+editable", entry.name):  # it maps names to paths
                 for mapped in _MAPPED.findall(text_of(entry)):
                     for place in (Path(mapped), Path(f"{mapped}.py")):
                         for path in _code_at(place.parent if place.stem == "__init__" else place, 1):

@@ -7,15 +7,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mcpweir_core.errors import OperatorError
-from mcpweir_core.sandbox.grants import covering, real
+from mcpweir_core.sandbox.grants import covering, real, way_to
 
 MAX_PATHS = 1000  # bubblewrap reads the table of mounts again for each
 
-_MAX_LINKS = 40  # as the kernel
-
 
 class View:
-    def __init__(self, hidden: Iterable[Path]) -> None:
+    def __init__(self, hidden: Iterable[Path], written_by_others: Iterable[Path] = ()) -> None:
+        self._written_by_others = set(map(real, written_by_others))
         # Both a link and its target, so that neither name shows.
         self._hidden = {path for each in hidden for path in (real(each), real(each.parent) / each.name)}
         self._holders = {folder for each in self._hidden for folder in each.parents}
@@ -39,19 +38,19 @@ class View:
     def show_writable(self, path: Path) -> None:
         self._write.add(self.lead_to(path))
 
-    def lead_to(self, path: Path) -> Path:
-        """Return the real path, and keep the links on the way."""
-        reached, ahead, links = Path("/"), list(reversed(path.parts)), 0
-        while ahead and links < _MAX_LINKS:
-            name = ahead.pop()
-            step = reached.parent if name == ".." else reached / name
-            if os.path.islink(step):  # noqa: PTH114
-                self._links[step] = str(target := step.readlink())
-                ahead += reversed(target.parts)
-                links += 1
-            else:
-                reached = step
-        return step if ahead else reached
+    def lead_to(self, path: Path, *, follows_any_link: bool = False) -> Path:
+        """Return the real path, and keep the links on the way. One that the server can change ends it."""
+        step = Path("/")
+        for step, target in way_to(path):
+            if target is not None:
+                if _is_within(step, self._write) and not follows_any_link:
+                    break
+                self._links[step] = str(target)
+        return step
+
+    def is_changeable(self, path: Path) -> bool:
+        """The server may have written it in an earlier run, so what it says must not widen this one."""
+        return _is_within(self.lead_to(path), self._write)
 
     def hides(self, path: Path) -> bool:
         return covering(path, self._hidden) is not None
@@ -70,6 +69,10 @@ class View:
         read = {part for each in outermost for part in self._parts(each) if not _is_within(part, written)}
         mounted = read | written
         links = {place: to for place, to in self._links.items() if not _is_within(place, mounted)}
+        for path in sorted(
+            each for each in (*read, *links) if _is_within(each.parent, self._written_by_others)
+        ):
+            raise OperatorError(f"It needs {path}, which another server may change. Install it elsewhere.")
         if len(mounted) + len(links) > MAX_PATHS:
             raise OperatorError(
                 f"The sandbox would hold more than its limit of {MAX_PATHS} separate paths. "
