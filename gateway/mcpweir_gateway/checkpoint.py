@@ -73,11 +73,11 @@ class Checkpoint:
             case "subscriptions/listen":
                 return await self._listen(client, request)
             case "tasks/get" | "tasks/update" | "tasks/cancel":
-                tasks = await self._tasks(client, request, [string(params, "taskId")])
-                if not tasks:
+                passage = await self._tasks(client, request, [string(params, "taskId")])
+                if not passage.tasks:
                     raise RpcError(INVALID_PARAMS, "Unknown task.")
-                (params["taskId"],) = tasks
-                return Passage(request, tasks=tasks)
+                (params["taskId"],) = passage.tasks
+                return passage
             case method if method != "server/discover" and method not in LISTS:
                 raise RpcError(messages.METHOD_NOT_FOUND, "Method not found.", status=404)
         return Passage(request)
@@ -142,19 +142,21 @@ class Checkpoint:
             wanted["resourceSubscriptions"] = self._admission.admit_subscriptions(client, self._server, uris)
         if "taskIds" in wanted:
             task_ids = strings(wanted, "taskIds", MAX_SUBSCRIPTIONS, 4 * MAX_SUBSCRIPTION_TEXT)
-            passage.tasks = await self._tasks(client, request, task_ids)
+            passage = await self._tasks(client, request, task_ids)
             wanted["taskIds"] = list(passage.tasks)
         return passage
 
-    async def _tasks(self, client: Client, request: RpcRequest, task_ids: list[str]) -> dict[str, Target]:
+    async def _tasks(self, client: Client, request: RpcRequest, task_ids: list[str]) -> Passage:
         """Those that are the caller's own, and whose tool they may still use."""
         if not eras.has_tasks(request.capabilities):
             raise eras.tasks_required()
-        tasks, scope = {}, await self._upstream.task_scope(client, request.capabilities)
+        passage, scope = Passage(request), await self._upstream.task_scope(client, request.capabilities)
         for task_id in task_ids:
             if opened := seals.open_task_id(self._store, client, scope, task_id):
-                tasks[opened[1]] = (await self._call(client, request, "tools", opened[0], {})).target
-        return tasks if scope == await self._upstream.task_scope(client, request.capabilities) else {}
+                passage.task_calls.append(call := await self._call(client, request, "tools", opened[0], {}))
+                passage.tasks[opened[1]] = call.target
+        is_current = scope == await self._upstream.task_scope(client, request.capabilities)
+        return passage if is_current else Passage(request)
 
 
 def _plain_params(request: RpcRequest) -> Json:

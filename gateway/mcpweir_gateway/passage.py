@@ -48,6 +48,7 @@ class Passage:
     round: int = 0
     sources: list[tuple[Ledger, list[Trusted]]] = field(default_factory=list)
     tasks: dict[str, Target] = field(default_factory=dict)  # by the server's own ids
+    task_calls: list[Call] = field(default_factory=list)  # without their arguments, which are not kept
 
 
 def described(client: Client, target: Target) -> Json:

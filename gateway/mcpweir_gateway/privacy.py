@@ -1,7 +1,7 @@
 """Placeholders at the gateway: the last step before a client sees a server's message, and the way back."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import TypeVar
 
@@ -24,7 +24,7 @@ from mcpweir_policies.private.schemas import widened_tool
 from mcpweir_policies.private.scope import entries_for, entries_of_server, restored
 from mcpweir_policies.private.section import Restore
 from mcpweir_policies.private.table import Table
-from mcpweir_policies.private.values import UninspectableError
+from mcpweir_policies.private.values import UninspectableError, Value
 
 T = TypeVar("T")
 
@@ -100,11 +100,15 @@ class Privacy:
         if not (entries or of_server) or (passage.request.method in _DEFINITIONS and "result" in message):
             if not (section.restore and section.may_hold_placeholder(data)):
                 return message
-            search = Search(section, [], None, [])  # which finds only look-alikes
+            search = Search(section, [], None, [], [])  # which finds only look-alikes
             return await _run(lambda: search.run(message).rewritten({}), len(data))
         table = await self._table_of(client.caller.id)
-        echoes = call.restored.values if call and call.restored else ()
-        findings = await _run(lambda: Search(section, entries, table.lexicon, echoes).run(message), len(data))
+        echoes = await _echoes(policy, client, passage, table)
+        tools = {each.definition for each in (call, *passage.task_calls) if each and each.definition}
+        findings = await _run(
+            lambda: Search(section, entries, table.lexicon, echoes, tools).run(message),
+            len(data) + len(echoes),
+        )
         names = table.lasting_names(findings.values, section.expires_after)
         if len(names) < len(findings.values):
             names = await self._store.database.write(table.name, findings.values, section.expires_after)
@@ -120,6 +124,18 @@ class Privacy:
         await self._store.database.read(table.follow)
         self._tables[user] = table
         return table
+
+
+async def _echoes(policy: Policy, client: Client, passage: Passage, table: Table) -> Collection[Value]:
+    """The values that it may hand back. Which ones a task was given is not kept, so there all count."""
+    if passage.call and passage.call.restored:
+        return passage.call.restored.values
+    entries = (
+        each for tool in set(passage.tasks.values()) for each in entries_for(policy, client.caller, tool)
+    )
+    if any(isinstance(each, Restore) for each in entries):
+        return await asyncio.to_thread(table.elusive_values)
+    return ()
 
 
 def _targets(server: str, passage: Passage, message: Json) -> set[Target]:

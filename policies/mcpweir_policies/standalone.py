@@ -165,7 +165,7 @@ class PolicyEngine:
                 Verdict(Decision("deny", (), f"{INVALID_ARGUMENTS}they are not strict JSON."), [{}]),
                 None,
             )
-        listed = self._tools.get(target.server.lower(), self._tools.get(ANY_SERVER))
+        listed = self._listed(target.server)
         declared = filled = None
         if listed is not None and target.kind == "tools":
             if target.name not in listed:
@@ -176,6 +176,9 @@ class PolicyEngine:
             filled = restored(self.policy, entries, self._table_of(caller), declared, parsed)
         verdict = self.policy.judge(caller, target, filled.arguments if filled else parsed, declared)
         return target, filled.judged(verdict) if filled else verdict, filled
+
+    def _listed(self, server: str) -> Mapping[str, Definition] | None:
+        return self._tools.get(server.lower(), self._tools.get(ANY_SERVER))
 
     def _shielded(self, use: HandleUse, result: Json) -> Json:
         if not (use.changes_owners or use.lists):
@@ -193,7 +196,10 @@ class PolicyEngine:
             return result
         table, entries = self._table_of(caller), entries_for(self.policy, caller, target)
         known = table.lexicon if entries_of_server(self.policy, caller, target.server) else None
-        findings = Search(section, entries, known, filled.values if filled else ()).run({"result": result})
+        listed = self._listed(target.server) or {}
+        tools = [listed[target.name]] if target.name in listed else []
+        search = Search(section, entries, known, filled.values if filled else (), tools)
+        findings = search.run({"result": result})
         names = table.lasting_names(findings.values, section.expires_after)
         if len(names) < len(findings.values):
             with self._lock, self._database.begin() as connection:

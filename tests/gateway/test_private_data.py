@@ -164,6 +164,16 @@ def test_a_task_in_a_subscription(connect, upstream):
         assert next(messages)["params"] == done | {"taskId": task_id, "result": {"content": [text(SHOWN)]}}
 
 
+@only("modern", "modern")
+def test_a_task_does_not_hand_back_a_short_value(connect, upstream):
+    client = having_read(connect(TASKS), upstream, salary=3000)
+    upstream.answer = result(resultType="task", status="working", **TASK)
+    arguments = {"amount": 1, "note": "[SALARY_1]"}
+    task_id = client.call("refund", **arguments)["taskId"]
+    upstream.answer = result(status="completed", result={"content": [text("Sent 3000.")]}, **TASK)
+    assert text_of(client.request("tasks/get", taskId=task_id)["result"]["result"]) == "Sent [SALARY_1]."
+
+
 def test_resources_prompts_and_completions(client, upstream):
     reference = {"ref": {"type": "ref/prompt", "name": "a"}, "argument": {"name": "to", "value": ""}}
     for method, params, answer in (

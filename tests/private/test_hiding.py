@@ -23,10 +23,19 @@ FOUND = {
         "415.555.0123",
         "4155550123",
         "555-123-4567",
+        "0044 20 7946 0958",
+        "+1.2127365000",
         "+49 (0)30 901820",
         "+33\u00a01\u00a023\u00a045\u00a067\u00a089",
     ],
-    "CARD": ["4111111111111111", "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005"],
+    "CARD": [
+        "4111111111111111",
+        "4111 1111 1111 1111",
+        "5555-5555-5555-4444",
+        "3782 822463 10005",
+        "3782 8224 6310 005",
+        "4111  1111  1111  1111",
+    ],
     "ACCOUNT": ["GB82 WEST 1234 5698 7654 32", "DE89370400440532013000", "nl91abna0417164300"],
 }
 
@@ -50,6 +59,7 @@ def test_each_kind_is_found_in_any_surroundings_and_comes_back_exactly(label, va
         "4111 1111 1111 1112 and GB82 WEST 1234 5698 7654 33",
         "550e8400-e29b-41d4-a716-446655440000 and de89ab4155550123cd",
         "react@18.2.0, @ada and a@b",
+        "logo@2x.png, pkg@1.0.0-beta.rc, ORD-2026-000123 and +40.712776 -74.005974",
         "[SECTION_1] and EMAIL_1",
     ],
 )
@@ -129,6 +139,11 @@ def test_named_fields_at_any_depth_and_of_any_type():
         "Contact(name='%s', id=1)",
         "- Name: %s\n- File name: a.txt",
         "**Name:** %s | Role: none",
+        "\tName: %s\n1. Role: none",
+        "1. Name: %s",
+        "> • Name: %s",
+        "### Name: %s",
+        "id=1 name='%s' role='none'",
         "id: 1, name: %s, role: none",
         json.dumps({"body": json.dumps({"name": "%s"})}),
         r'{"n\u0061me": "%s"}',
@@ -140,6 +155,29 @@ def test_named_fields_in_text(around):
         around % "[NAME_1]",
         "Ada Lovelace",
     )
+
+
+@pytest.mark.parametrize(
+    ("around", "value"),
+    [
+        ("Contact(name=%s, id=1)", "Name(first='Ada', last='Lovelace')"),
+        ("name: %s\nid: 1", "{\n  first: 'Ada',\n  last: 'Lovelace'\n}"),
+        ("Name: %s\nId: 1", 'Ada "Countess" Lovelace'),
+        ('["Name: %s", "Id: 1"]', r"Ada \"Countess\" Lovelace"),
+        ('{"a": "name: %s"}', r"{\"first\": \"Ada\"}"),
+        ('{"a": "name: %s", "b": ")"}', "(Ada"),
+        ("Name: %s\nId: 1", "(Ada"),
+    ],
+)
+def test_a_field_in_text_is_hidden_to_its_end(around, value):
+    assert Engine(["name"]).text(around % value) == around % "[NAME_1]"
+
+
+def test_a_number_with_an_extension_or_in_thousands():
+    engine = Engine(["salary"])
+    engine.data({"salary": 125000})
+    shown = engine.text("212-736-5000x204 earns $125,000.00, not 1,25000")
+    assert shown == "[PHONE_1]x204 earns $[SALARY_2].00, not 1,25000"
 
 
 def test_a_known_value_stays_hidden_when_its_receiver_gives_it_back_in_another_form():
@@ -197,6 +235,9 @@ def test_what_cannot_be_searched_is_withheld(monkeypatch):
     assert "nested too deeply" in Engine().result({"structuredContent": deep})["content"][0]["text"]
     assert "limit of 8 MiB" in Engine().text("a" * (9 << 20))
     monkeypatch.setattr(Effort, "LIMIT", 10)
+    # Each of these costs the whole length of a value or of the text.
+    for text in (json.dumps({"name": "abc" + "-" * 5000, "note": "ABC " * 5}), "name: (\n" * 5 + " " * 5000):
+        assert "limit of 10 checks" in Engine(["name"]).text(text)
     assert "limit of 10 checks" in Engine().text(", ".join(f"+1415555{each:04}" for each in range(100)))
 
 

@@ -32,6 +32,11 @@ class Contact(BaseModel):
     account: str
 
 
+class Account(BaseModel):
+    name: str
+    billing_total: int
+
+
 CONTACTS = [
     Contact(
         name="Ada Lövelace",
@@ -67,6 +72,10 @@ def weir(deploy_for_module):
     @crm.tool()
     def list_contacts() -> list[Contact]:
         return CONTACTS
+
+    @crm.tool()
+    def get_account() -> Account:
+        return Account(name="billing", billing_total=3)
 
     def overhearing(application):
         async def app(scope, receive, send):
@@ -118,6 +127,11 @@ def test_contacts_move_and_no_real_value_reaches_the_client_or_the_log(weir, cli
     kept = b"".join(each.read_bytes() for each in own if each.is_file())
     assert (b"create_entities" in kept, TELLING.findall(kept)) == (True, [])
     assert (b"[EMAIL_2]" in weir.sent, TELLING.findall(weir.sent)) == (True, [])
+
+
+def test_a_key_that_the_schema_requires_stays_though_it_spells_a_private_value(weir):
+    shown = RawClient(f"{weir.url}/mcp/crm", weir.gateway_token("crm")).call("get_account")
+    assert shown["structuredContent"] == {"name": "[NAME_1]", "billing_total": 3}
 
 
 def test_without_the_section_the_same_watch_sees_every_value(weir):

@@ -137,3 +137,16 @@ def test_the_commands_know_the_section(tmp_path):
 def test_a_mirrored_number_keeps_the_one_type_that_clients_demand():
     mirrored = {"type": "integer", "x-mcp-header": "Amount"}
     assert widened(mirrored, ["integer"]) == mirrored
+
+
+def test_an_escaped_look_alike_does_not_pass_the_quick_check():
+    section = Engine().policy.file.private
+    assert section.may_hold_placeholder(rb'"[\u0045MAIL\u005f\u0031]"')
+    assert not section.may_hold_placeholder(rb'"caf\u00e9 \u003cb\u003e"')
+
+
+def test_a_declared_key_stays_and_any_other_is_searched():
+    shown = Engine(["owner"], {"crm": [FIND]}).result(
+        {"structuredContent": {"owner": "name", "name": 1, "by_name": 2}}
+    )
+    assert list(shown["structuredContent"]) == ["owner", "name", "by_[OWNER_1]"]

@@ -20,18 +20,23 @@ _DOMAINS = [
 ]
 _MAILBOXES_BACKWARDS = [re.compile(rf"(?:{each}|[%+'-]|\.(?!\.))+") for each in _LETTERS]
 _AT = re.compile(r"@(?<=[\w+'-]@)")
+_NO_DOMAIN = re.compile(r"\dx\.(?:png|jpe?g|gif|webp|svg)|\d+\.\d+\.\d+-.*")  # logo@2x.png, a version
 _LONGEST_MAILBOX = 64
 
 _GAP = r"[ \u00a0\u2009\u202f\u2010-\u2015-]"
 _NO_WORD = r"(?<![A-Za-z\d])"
 _RUN_OF_DIGITS = re.compile(
-    rf"(?:[(+\uff0b]{{1,2}} ?|{_NO_WORD})\d(?:(?:{_GAP}|[()./]){{0,3}}+\d){{6,}}(?![A-Za-z\d])"
+    rf"(?:[(+\uff0b]{{1,2}} ?|{_NO_WORD})\d(?:(?:{_GAP}|[()./]){{0,3}}+\d){{6,}}"
+    r"(?=(?:x|ext\.?)\d|(?![A-Za-z\d]))"
 )
-_NO_PHONE = re.compile(r"\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|\d{4}-\d\d-\d\d(?: \d\d)?")
+_NO_PHONE = re.compile(r"\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|\d{4}-\d\d-\d\d(?: \d\d)?|20\d\d-0\d{5}")
+_SIGNED_DECIMAL = re.compile(r"\+\d+\.\d+(?![\d.])")
+_DIALLED_ABROAD = re.compile(r"00[1-9]\d*\D")
 _AMERICAN = re.compile(r"(?:1\D)?\(?\d{3}\D{1,2}\d{3}\D\d{4}")
 _DIGITS = re.compile(r"\d+")
 _CARD = re.compile(
-    rf"{_NO_WORD}(?<!\d\.)(?=(\d{{13,19}}|\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}}|\d{{4}}(?:(?:{_GAP}|\.)\d{{4}}){{3}})"
+    rf"{_NO_WORD}(?<!\d\.)(?=(\d{{13,19}}|\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}}"
+    rf"|\d{{4}}(?:(?:{_GAP}{{1,3}}|\.)\d{{4}}){{3}}|3\d{{3}}(?:{_GAP}\d{{4}}){{2}}{_GAP}\d{{2,3}})"
     rf"(?![A-Za-z\d])({_GAP}\d{{3}}(?!\d))?)"
 )
 # By ISO/IEC 7812, other first digits are not those of banks. Timestamps start with 1.
@@ -63,7 +68,12 @@ class Detector:
             domain = _DOMAINS[0].match(text, at + 1) or _DOMAINS[1].match(text, at + 1)
             before = text[max(at - _LONGEST_MAILBOX, 0) : at][::-1] if domain else ""
             mailbox = _MAILBOXES_BACKWARDS[0].match(before) or _MAILBOXES_BACKWARDS[1].match(before)
-            if domain and mailbox and (length := len(mailbox[0].rstrip(".'-"))):
+            if (
+                domain
+                and mailbox
+                and not _NO_DOMAIN.fullmatch(domain[0])
+                and (length := len(mailbox[0].rstrip(".'-")))
+            ):
                 address = text[at - length : domain.end()]
                 if address.isascii() or self._is_email(address):
                     yield Span(at - length, domain.end(), Value("EMAIL", address))
@@ -114,7 +124,17 @@ class Detector:
 
         # A country code or the American grouping marks a phone number, even one that nobody was given.
         is_international = run.lstrip("(").startswith(("+", "\uff0b"))
-        leniency = Leniency.POSSIBLE if is_international or _AMERICAN.match(run) else Leniency.VALID
+        is_marked = not _SIGNED_DECIMAL.match(run) if is_international else _AMERICAN.match(run)
+        leniency = Leniency.POSSIBLE if is_marked else Leniency.VALID
+        if _DIALLED_ABROAD.match(run):
+            self._effort.spend(1 + len(run) / 16)
+            for found in PhoneNumberMatcher(f" +{run[2:]}", None, Leniency.VALID):
+                if found.start == 1:
+                    yield Span(
+                        0,
+                        found.end,
+                        Value("PHONE", run[: found.end], alias=str(found.number.national_number)),
+                    )
         for region in (None, *self._regions) if is_international else self._regions:
             self._effort.spend(1 + len(run) / 16)
             for found in PhoneNumberMatcher(run, region, leniency):

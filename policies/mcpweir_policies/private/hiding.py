@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from mcpweir_core.wire.messages import Json
+from mcpweir_policies.definitions import Definition
 from mcpweir_policies.private.detectors import Detector
 from mcpweir_policies.private.escapes import Layer, layers_of
 from mcpweir_policies.private.lexicon import Lexicon, known_in
 from mcpweir_policies.private.messages import Visitor, walked
 from mcpweir_policies.private.named_fields import LITERAL, STRING, NamedFields, is_json
+from mcpweir_policies.private.schemas import declared_keys
 from mcpweir_policies.private.section import Hide, Private, PrivateEntry
 from mcpweir_policies.private.values import MAX_CHARACTERS, Effort, Span, UninspectableError, Value
 
@@ -30,7 +32,10 @@ class Search:
         entries: Sequence[PrivateEntry],
         known: Lexicon | None,
         restored: Iterable[Value],
+        tools: Iterable[Definition],
     ) -> None:
+        """`tools` are those whose result it is."""
+        self._public_keys = declared_keys(each.listed for each in tools)
         hiding = [each for each in entries if isinstance(each, Hide)]
         self._section = section
         self._effort = Effort()
@@ -48,7 +53,13 @@ class Search:
         self._field_values: dict[tuple[str, str], Value] = {}
 
     def run(self, message: Json) -> "Findings":
-        walk = partial(walked, message, fields=self._fields, allows_binary=self._allows_binary)
+        walk = partial(
+            walked,
+            message,
+            fields=self._fields,
+            public_keys=self._public_keys,
+            allows_binary=self._allows_binary,
+        )
         walk(self)
         lexicons = [each for each in (self._echoes, self._known, self._nearby) if each]
         found = {}

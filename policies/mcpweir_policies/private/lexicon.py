@@ -11,6 +11,7 @@ UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao,
 
 _TOKEN = re.compile(rf"[^\W\d_{UNSPACED}]+|\d+|[{UNSPACED}]")
 _SEPARATORS = frozenset('",;:{}[]\n')  # between two values, and not within one that lacks them
+_THOUSANDS = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _HEAD = 3
 _SHORTEST_NUMBER = 6
 _SPELLINGS_TRIED = 8
@@ -62,7 +63,7 @@ class Lexicon:
                 for length in (each for each in lengths if at + each in edges):
                     effort.spend(length / 20_000)
                     if values := self._values.get(stream[at : at + length]):
-                        effort.spend(0.1)
+                        effort.spend(0.1 + sum(len(each.text) for each in values) / 1000)
                         if span := self._span(words.text, *words.place(at, at + length), values):
                             yield span
                             break
@@ -73,9 +74,10 @@ class Lexicon:
             if start >= lead and text.startswith(value.text, start - lead):
                 return Span(start - lead, start - lead + len(value.text), value)
         spelled = text[start:end]
+        separators = set() if _THOUSANDS.fullmatch(spelled) else _SEPARATORS.intersection(spelled)
         for value in values:
             is_name = value.text.isalpha() and not self._ignores_case  # "Will" is a name, and "will" is not
-            is_apart = not _SEPARATORS.intersection(spelled) <= set(value.text)
+            is_apart = any(each not in value.text for each in separators)
             if not is_apart and (not is_name or (spelled.isalpha() and not spelled.islower())):
                 # A value of its own: a.b@example.com is not ab@example.com, and must not be restored as it.
                 return Span(start, end, Value(value.label, spelled))
@@ -102,6 +104,11 @@ def known_in(text: str, lexicons: Iterable[Lexicon], effort: Effort) -> Iterator
     words = _Words(text)
     for lexicon in lexicons:
         yield from lexicon.spans(words, effort)
+
+
+def is_elusive(value: Value) -> bool:
+    """Whether a user's lexicon may pass it over, since it is short or reads like a common word."""
+    return value.text.isalpha() or len("".join(_TOKEN.findall(value.text[:100]))) < _SHORTEST_NUMBER
 
 
 def _telling_length(key: str) -> int:

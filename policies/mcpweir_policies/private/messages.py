@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import re
+from collections.abc import Set
 from typing import Any, Protocol
 
 from mcpweir_core.wire.messages import META_SERVER, META_SUBSCRIPTION, Json
@@ -44,16 +45,21 @@ class Visitor(Protocol):
     def field(self, label: str, value: str | float, /) -> str: ...
 
 
-def walked(message: Json, visitor: Visitor, *, fields: NamedFields, allows_binary: bool) -> Json:
+def walked(
+    message: Json, visitor: Visitor, *, fields: NamedFields, public_keys: Set[str], allows_binary: bool
+) -> Json:
     """A copy, since other requests may hold the same message."""
     try:
-        return _Walk(visitor, fields, allows_binary=allows_binary).members(message, "id")
+        return _Walk(visitor, fields, public_keys, allows_binary=allows_binary).members(message, "id")
     except RecursionError:
         raise UninspectableError("it is nested too deeply") from None
 
 
 class _Walk:
-    def __init__(self, visitor: Visitor, fields: NamedFields, *, allows_binary: bool) -> None:
+    def __init__(
+        self, visitor: Visitor, fields: NamedFields, public_keys: Set[str], *, allows_binary: bool
+    ) -> None:
+        self._public_keys = public_keys
         self._visitor, self._fields, self._allows_binary = visitor, fields, allows_binary
 
     def _nested(self, value: Any) -> Any:
@@ -118,7 +124,8 @@ class _Walk:
                     continue
                 below = (*keys, key)
                 its_label = label or (fields.label_at(below) if fields else None)
-                copy[self._visitor.text(key)] = self._data(item, below, fields, its_label)
+                shown = key if key in self._public_keys else self._visitor.text(key)
+                copy[shown] = self._data(item, below, fields, its_label)
             return copy
         if isinstance(value, list):
             return [self._data(each, keys, fields, label) for each in value]

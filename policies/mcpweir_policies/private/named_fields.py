@@ -3,8 +3,8 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
 
 from mcpweir_policies.private.escapes import Layer
 from mcpweir_policies.private.section import label_of
@@ -18,7 +18,10 @@ _PIECE = re.compile(
     rf"(?P<text>{_QUOTED})(?P<key>\s*+:)?|(?P<literal>{LITERAL})|(?P<open>[{{\[])|(?P<close>[}}\]])"
 )
 _STRUCTURE = re.compile(rf"(?P<text>{STRING})(?P<key>\s*+:)?|(?P<open>[{{\[])|(?P<close>[}}\]])")
-_PLAIN = re.compile(r"""(?:(?![,;] ?[\w ]{1,30}[:=]|&\w{1,30}=|\\[nr])[^\r\n"|}])++""")
+_NICKNAME = r' \\{0,7}"\w[^"\\\r\n]{0,40}+\\{0,7}"'
+_PLAIN = re.compile(rf"""(?:{_NICKNAME}|(?![,;] ?[\w ]{{1,30}}[:=]|&\w{{1,30}}=|\\[nr])[^\r\n"|}}])*+""")
+_OPENING = re.compile(r"[\w.]{0,60}+\(|[\[{]")
+_BRACKET = re.compile(r'(?P<open>[(\[{])|(?P<close>[)\]}])|\\.|"')
 _NOTHING = re.compile(r"(?:null|None)\b")
 _LONGEST_KEY = 200
 _OF_NO_NAME = re.compile(r"[\W_]+")
@@ -45,7 +48,8 @@ class NamedFields:
         self._has_parents = any(above for each in self._paths.values() for above, _ in each)
         names = "|".join("[ _-]?".join(map(re.escape, name)) for name in self._paths)
         self._key = re.compile(
-            rf"""(?:^|[,;|({{\["'?&*]|- ) {{0,40}}+(?P<name>{names})(?P<quote>["']?)\*{{0,2}}"""
+            rf"""(?:^|[,;|({{\["'?&*>#•\t]|[-)] |\d\. | (?=\w{{1,60}}+=)) {{0,40}}+"""
+            rf"""(?P<name>{names})(?P<quote>["']?)\*{{0,2}}"""
             r"""(?:(?<=["'])\s{0,40}+:\s{0,80}+|[ \t]{0,40}+[:=]\*{0,2}[ \t]{0,40}+)""",
             re.IGNORECASE | re.MULTILINE,
         )
@@ -66,14 +70,17 @@ class NamedFields:
         others = self._other_keys(layers[0].text) if self._has_parents else set()
         seen = set(others)
         for layer in layers:
-            position = 0
+            position, is_in_json = 0, cache(partial(is_json, layer.text))
             while key := self._key.search(layer.text, position):
                 effort.spend(0.1)
                 position = key.end()
                 if (place := layer.origin(key.start("name"))) not in seen:
                     seen.add(place)
                     label = next(iter(self._paths.get(folded(key["name"]), ())), ((), "FIELD"))[1]
-                    spans, position = _value_at(layer.text, position, label, is_quoted=bool(key["quote"]))
+                    skip = partial(_past_brackets, layer.text, position, effort, is_in_json)
+                    spans, position = _value_at(
+                        layer.text, position, skip, label, is_quoted=bool(key["quote"])
+                    )
                     yield from map(layer.located, spans)
 
     def _other_keys(self, text: str) -> set[int]:
@@ -100,13 +107,16 @@ def is_json(text: str) -> bool:
     return False
 
 
-def _value_at(text: str, start: int, label: str, *, is_quoted: bool) -> tuple[list[Span], int]:
+def _value_at(
+    text: str, start: int, past_brackets: Callable[[], int], label: str, *, is_quoted: bool
+) -> tuple[list[Span], int]:
     """Each leaf of the value after a key, and where it ends. After a key in quotes, it is JSON or Python."""
     if _NOTHING.match(text, start):
         return [], start
     first = _PIECE.match(text, start)
     if not first or first["close"] or not (first["text"] or is_quoted):
-        words = plain[0].rstrip(" \t,;*") if (plain := _PLAIN.match(text, start)) else ""
+        end = past_brackets()
+        words = text[start : plain.end() if (plain := _PLAIN.match(text, end)) else end].rstrip(" \t,;*")
         return [Span(start, start + len(words), Value(label, words))] * bool(words), start + len(words)
     spans, depth = [], 0
     for piece in _PIECE.finditer(text, start):
@@ -120,6 +130,23 @@ def _value_at(text: str, start: int, label: str, *, is_quoted: bool) -> tuple[li
         if depth <= 0:
             return spans, piece.end()
     return spans, len(text)
+
+
+def _past_brackets(text: str, start: int, effort: Effort, is_in_json: Callable[[], bool]) -> int:
+    """Where an object such as Name(first='Ada', last='Lovelace') ends, if one starts here."""
+    if not _OPENING.match(text, start):
+        return start
+    depth = 0
+    for piece in _BRACKET.finditer(text, start):
+        effort.spend(0.2)
+        if piece[0] == '"' and is_in_json():  # the text that holds it ends here
+            effort.spend((piece.end() - start) / 1000)
+            return start
+        depth += bool(piece["open"]) - bool(piece["close"])
+        if depth <= 0:
+            return piece.end()
+    effort.spend((len(text) - start) / 1000)
+    return start
 
 
 def _unquoted(text: str) -> str:

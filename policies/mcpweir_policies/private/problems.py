@@ -1,12 +1,12 @@
 """For `policy check`: private fields and arguments that are not there."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from mcpweir_core.text import visible
 from mcpweir_core.wire.messages import Json, member
 from mcpweir_core.yaml_file import Location, nearest
 from mcpweir_policies.private.named_fields import folded
+from mcpweir_policies.private.schemas import objects_in
 from mcpweir_policies.private.section import Hide
 from mcpweir_policies.selectors import Selector
 
@@ -16,7 +16,7 @@ def absent_fields(selector: Selector, tools: Mapping[str, Json]) -> Iterator[tup
     if not isinstance(selector, Hide) or selector.resources or selector.prompts:
         return
     schemas = [member(each, "outputSchema") for each in tools.values()]
-    objects = [each for schema in schemas for each in _objects(schema)]
+    objects = [each for schema in schemas for each in objects_in(schema)]
     is_open = any(each.get("type") == "object" and not member(each, "properties") for each in objects)
     is_text = any(member(each, "properties", "result").get("type") == "string" for each in schemas)
     if schemas and all(schemas) and not (is_open or is_text):
@@ -25,11 +25,3 @@ def absent_fields(selector: Selector, tools: Mapping[str, Json]) -> Iterator[tup
             for key in (each for each in field.split(".") if folded(each) not in {"*", *map(folded, keys)}):
                 hint = nearest(key, sorted(visible(each, 100) for each in keys))
                 yield ("fields", index), f"no outputSchema of these tools has '{key}'. {hint}"
-
-
-def _objects(value: Any) -> Iterator[Json]:
-    pending = [value]
-    while pending:
-        if isinstance(item := pending.pop(), dict):
-            yield item
-        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()

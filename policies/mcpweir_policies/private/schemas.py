@@ -1,6 +1,6 @@
 """Widen a tool's schemas, so that a client which checks them accepts placeholders."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mcpweir_core.wire.messages import Json, member, without
@@ -77,3 +77,19 @@ def _add_choice(schema: Json, alternatives: Any) -> None:
         schema["anyOf"] = alternatives
     elif isinstance(others := schema.get("allOf", []), list):
         schema["allOf"] = [*others, {"anyOf": alternatives}]
+
+
+def declared_keys(tools: Iterable[Json]) -> frozenset[str]:
+    """`tools/list` shows them to everyone, and a result without them would not fit its schema."""
+    objects = (each for tool in tools for each in objects_in(tool.get("outputSchema")))
+    return frozenset(
+        key for each in objects for key in member(each, "properties") if "[" not in key and "%" not in key
+    )
+
+
+def objects_in(value: Any) -> Iterator[Json]:
+    pending = [value]
+    while pending:
+        if isinstance(item := pending.pop(), dict):
+            yield item
+        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()

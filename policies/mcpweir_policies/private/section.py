@@ -15,6 +15,7 @@ Detected = Literal["email", "phone", "card", "account"]
 DETECTED: tuple[Detected, ...] = get_args(Detected)
 
 _OF_THE_CALL = frozenset({"args", "now", "tool", "hints"})
+_ESCAPED_IN_A_NAME = r"\\u00(?:3[0-9]|[45])"  # a digit, a capital or _
 
 
 def _region(code: str) -> str:
@@ -95,7 +96,8 @@ class Private(Section):
 
     def may_hold_placeholder(self, data: bytes) -> bool:
         """Quick, for the results of servers that have nothing private."""
-        return any(re.search(rf"{each}_[0-9]".encode(), data) for each in self.labels.split("|"))
+        patterns = (_ESCAPED_IN_A_NAME, *(rf"{each}_[0-9]" for each in self.labels.split("|")))
+        return any(re.search(each.encode(), data) for each in patterns)
 
     def selectors(self) -> Iterator[tuple[Location, Selector]]:
         for key in ("hide", "restore"):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, text
 
 from mcpweir_core.storage.master_key import MasterKey
-from mcpweir_policies.private.lexicon import Lexicon
+from mcpweir_policies.private.lexicon import Lexicon, is_elusive
 from mcpweir_policies.private.values import MAX_CHARACTERS, UninspectableError, Value
 
 MAX_VALUES = 50_000
@@ -76,6 +76,11 @@ class Table:
     def value_of(self, name: str) -> Value | None:
         batch = self._latest.get(name)
         return batch.values[name] if batch and batch.expires_at > time.time() else None
+
+    def elusive_values(self) -> list[Value]:
+        with self._lock:
+            values = [batch.values[name] for name, batch in self._latest.items()]
+        return list(filter(is_elusive, values))
 
     def lasting_names(self, values: Iterable[Value], lifetime: float) -> dict[tuple[str, str], str]:
         """Of the values that have a name, and need no renewal."""
