@@ -24,6 +24,7 @@ from mcpweir_gateway.legacy.notes import Notes
 from mcpweir_gateway.privacy import Privacy
 from mcpweir_gateway.route import GatewayRoute
 from mcpweir_gateway.services import Services
+from mcpweir_gateway.shares import Shares
 from mcpweir_gateway.stdio_upstream import StdioUpstream
 from mcpweir_gateway.upstream import Upstream
 from mcpweir_gateway.webhook import Webhook
@@ -88,6 +89,7 @@ class Gateways:
         ]
         self._gateway_routes: list[GatewayRoute] = []
         self.routes: dict[str, App] = {}
+        shares = Shares()
         for upstream in self._upstreams:
             server = fleet.servers[upstream.name]
             gateway = (AccountGateway if isinstance(upstream, AccountUpstream) else Gateway)(
@@ -103,7 +105,7 @@ class Gateways:
                 spend_proof=authz.spend_proof,
             )
             legacy = LegacyEndpoint(gateway, store, self._notes)
-            route = GatewayRoute(guard, gateway, legacy, workers, _home_of(config, store, upstream))
+            route = GatewayRoute(guard, gateway, legacy, workers, _home_of(config, store, upstream), shares)
             self._gateway_routes.append(route)
             self.routes |= dict.fromkeys(guard.metadata_paths, guard.serve_metadata)
             self.routes |= dict.fromkeys((f"/mcp/{server.name}", f"/mcp/{server.name}/"), route)

@@ -267,13 +267,14 @@ class Scanner:
         env, headers = (
             {key: text for key, text in each.items() if not has_reference(text)} for each in (env, headers)
         )
-        if (identity := repr((command, url, env, headers))) in self._started:
+        folder = with_defaults(entry.cwd).replace("${workspaceFolder}", ".") if command else ""
+        if (identity := repr((command, folder, url, env, headers))) in self._started:
             return
         self._started.add(identity)
         timeout, secrets = self._options.timeout, [*entry.secrets, *secrets_of(command, env)]
         name = self._unique(entry.name, Path(entry.location.file))
-        if not (command or url) or any(map(has_reference, [*command, url])):
-            reason = "It was not started: it has no command or URL, or one with a variable."
+        if not (command or url) or any(map(has_reference, [*command, folder, url])):
+            reason = "It was not started: it has no command or URL, or a variable in one or in `cwd`."
             self.scan.skipped.append(Skipped("definitions", reason, name))
         elif command:
             timeout = max(timeout, START_SECONDS)
@@ -283,6 +284,7 @@ class Scanner:
                     command,
                     env,
                     name,
+                    folder=Path(os.path.expanduser(folder)).absolute(),  # noqa: PTH111
                     sandbox=self._sandbox,
                     secrets=secrets,
                     timeout=timeout,

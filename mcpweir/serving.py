@@ -23,13 +23,14 @@ from uvicorn.supervisors import Multiprocess
 from mcpweir import standby
 from mcpweir.application import Application
 from mcpweir.config import Config
-from mcpweir.http_protocol import BoundedHeadProtocol
+from mcpweir.http_protocol import BoundedConfig
 from mcpweir.operations.audit_stream import copying_to_stdout
 from mcpweir.operations.logs import logging_config
 from mcpweir.operations.settings import SHARED_METRICS_VARIABLE, Address
 from mcpweir.operations.tls import server_context
 from mcpweir.sandboxing import sandbox_of
 from mcpweir.state import open_state
+from mcpweir.unnamed_proxy import behind_proxy, has_unnamed_proxy
 from mcpweir_core import egress
 from mcpweir_core.asgi import App, Receive, Scope, Send
 from mcpweir_core.errors import OperatorError
@@ -46,7 +47,6 @@ _YOUNG_OBJECTS_PER_COLLECTION = 200_000
 _IDLE_CONNECTION_SECONDS = 75  # longer than proxies and clients keep theirs, so that they close first
 _HTTP_OPTIONS: dict[str, Any] = {
     "interface": "asgi3",
-    "http": BoundedHeadProtocol,
     "ws": "none",
     "access_log": False,  # query strings carry state and hints
     "server_header": False,
@@ -124,15 +124,13 @@ def _listener(address: Address, key: str) -> socket.socket:
 def _announce(config: Config) -> None:
     settings = config.settings
     log.info("Listening on %s:%d as %s", *config.listen, settings.issuer)
-    if settings.issuer.startswith("https:") and not (settings.trusted_proxies or settings.tls):
-        log.warning("Set trusted_proxies, or all callers share the proxy's address and its sign-in limits")
     for server in config.fleet.servers.values():
         log.info("Server %s is at %s", server.name, server.resource)
 
 
-def _options(config: Config, workers: int, start_worker: Callable[[], Application]) -> uvicorn.Config:
+def _options(config: Config, workers: int, start_worker: Callable[[], App]) -> uvicorn.Config:
     settings, tls = config.settings, config.settings.tls
-    return uvicorn.Config(
+    return BoundedConfig(
         start_worker,
         factory=True,
         lifespan="on",
@@ -165,9 +163,7 @@ def _run(options: uvicorn.Config, listener: socket.socket) -> None:
         raise OperatorError("The server did not start. The log above says why.")
 
 
-def _start_worker(
-    config_path: Path, count: int, sockets: Path, for_metrics: socket.socket | None
-) -> Application:
+def _start_worker(config_path: Path, count: int, sockets: Path, for_metrics: socket.socket | None) -> App:
     _keep_descriptors_from_children()
     config = Config.load(config_path)
     logging.captureWarnings(True)
@@ -197,7 +193,7 @@ def _start_worker(
     # Uvicorn tells an application of a shutdown only once every request has ended.
     for number in (signal.SIGINT, signal.SIGTERM):
         _also_on_signal(number, partial(_wind_down, application, shutdown.delay))
-    return application
+    return behind_proxy(application) if has_unnamed_proxy(config.settings) else application
 
 
 def _keep_descriptors_from_children() -> None:
@@ -221,7 +217,7 @@ async def _also_serving(
     app: App, timeout: int, uds: str | None = None, sockets: list[socket.socket] | None = None
 ) -> AsyncIterator[None]:
     """For the other workers, or for metrics. Uvicorn's own `serve` would also take over the signals."""
-    options = uvicorn.Config(
+    options = BoundedConfig(
         app, uds=uds, lifespan="off", log_config=None, timeout_graceful_shutdown=timeout, **_HTTP_OPTIONS
     )
     options.load()

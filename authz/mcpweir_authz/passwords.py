@@ -10,6 +10,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import Connection
 
+from mcpweir_authz.rate_limit import Turns
 from mcpweir_authz.store import users
 from mcpweir_core.durations import MINUTE
 from mcpweir_core.errors import OperatorError
@@ -26,6 +27,7 @@ PER_ADDRESS = Limit(100, 15 * MINUTE)
 
 _hasher = PasswordHasher()
 _hashing = ThreadPoolExecutor(1, "password")  # each check takes 64 MiB and several threads of its own
+_turns = Turns()
 
 
 def hash_password(password: str) -> str:
@@ -57,9 +59,10 @@ async def check(store: Store, name: str, password: str, address: str) -> tuple[u
         counters.give_back(connection, name_key)
         counters.reset(connection, pair_key)
 
-    found = await store.database.write(count_attempt)
-    loop = asyncio.get_running_loop()
-    is_right = await loop.run_in_executor(_hashing, _verify, found[1] if found else None, password)
+    async with _turns.of(address):
+        found = await store.database.write(count_attempt)
+        loop = asyncio.get_running_loop()
+        is_right = await loop.run_in_executor(_hashing, _verify, found[1] if found else None, password)
     if not (found and is_right):
         # An unknown name stays out of the log: it is often a password typed in the wrong field.
         store.audit.tally("sign_in.failed", address, found[0].name if found else "")

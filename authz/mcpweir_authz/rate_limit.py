@@ -1,14 +1,18 @@
 """Per-address limits that are kept in memory, for work too cheap to count in the database."""
 
+import asyncio
 import ipaddress
 import time
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
 from mcpweir_core.asgi import Scope
+from mcpweir_core.errors import UnavailableError
 from mcpweir_core.storage.counters import Limit, LimitReachedError
 from mcpweir_core.urls import ip_literal
 
+MAX_WAITING_ADDRESSES = 200
 _TRACKED_ADDRESSES = 50_000
 
 
@@ -19,6 +23,18 @@ def address_of(scope: Scope) -> str:
     if not isinstance(address, ipaddress.IPv6Address):
         return host
     return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 48), strict=False))
+
+
+class Turns:
+    """Each address has one place in a queue that all share, however many requests it sends."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def of(self, address: str) -> asyncio.Lock:
+        if address not in self._locks and len(self._locks) >= MAX_WAITING_ADDRESSES:
+            raise UnavailableError(f"Over {MAX_WAITING_ADDRESSES} addresses are waiting.")
+        return self._locks.setdefault(address, asyncio.Lock())
 
 
 class RateLimit:

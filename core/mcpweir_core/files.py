@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from mcpweir_core.errors import OperatorError
+from mcpweir_core.pasted import cause_in_line
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
@@ -28,7 +29,8 @@ def read_json_file(path: Path, advice: str = "") -> Any:
     try:
         return json.loads(read_limited_file(path))
     except json.JSONDecodeError as error:
-        raise OperatorError(f"{path}:{error.lineno}: is not JSON: {error.msg}. {advice}".rstrip()) from None
+        cause = cause_in_line(error.doc, error.lineno, error.msg)
+        raise OperatorError(f"{path}:{error.lineno}: is not JSON: {cause}. {advice}".rstrip()) from None
     except (ValueError, RecursionError):
         raise OperatorError(f"{path}: is not JSON text. {advice}".rstrip()) from None
 

@@ -17,11 +17,15 @@ from ruamel.yaml.scanner import Scanner
 from mcpweir_core.encoding import digest
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.files import read_limited_file
+from mcpweir_core.pasted import INVISIBLE, ODD_SPACE, unseen_character
 from mcpweir_core.strict_json import MAX_DEPTH
 
 MAX_VALUES_FROM_ALIASES = 100_000
 _MAX_REPORTED = 10
 _NEVER_READ = (":timestamp", ":value")
+# Where a space would have been YAML's own, and so not part of the value.
+_MISTAKEN_FOR_SPACE = re.compile(rf"[{INVISIBLE}]|(^-?|:)[{ODD_SPACE}]|[{ODD_SPACE}](#|$)")
+_CURLY_QUOTED = re.compile(r"[\u2018\u201c\u201e].*[\u2019\u201c\u201d]")
 
 Location = Sequence[str | int]
 Model = TypeVar("Model", bound=BaseModel)
@@ -64,6 +68,17 @@ class _Scanner(Scanner):
         if self.flow_level >= MAX_DEPTH:
             raise self._refusal(f"nesting exceeds the limit of {MAX_DEPTH} levels.")
         super().fetch_flow_collection_start(*args, **named)
+
+    def scan_plain(self) -> Any:
+        # Pasted from a page, `shop/wipe` with a no-break space after it would load, and deny nothing.
+        token = super().scan_plain()
+        if found := _MISTAKEN_FOR_SPACE.search(token.value):
+            advice = f"holds {unseen_character(found[0])}. Remove it, or type a plain space."
+            raise MarkedYAMLError(note=advice, problem_mark=token.start_mark)
+        if _CURLY_QUOTED.fullmatch(token.value):
+            advice = "a value is in curly quotes, which YAML keeps. Type straight ones."
+            raise MarkedYAMLError(note=advice, problem_mark=token.start_mark)
+        return token
 
     def _refusal(self, advice: str) -> MarkedYAMLError:
         return MarkedYAMLError(note=advice, problem_mark=self.reader.get_mark())
@@ -183,6 +198,8 @@ def _syntax_advice(error: MarkedYAMLError) -> str:
     problem = str(error.problem)
     if "'\\t'" in problem:
         return "YAML does not allow a tab here. Use spaces."
+    if "'`'" in problem:
+        return "YAML does not allow a backtick here. Remove the Markdown code fence, or quote the value."
     if "alias" in problem or "alias" in str(error.context):
         return "YAML reads a value that starts with '*' as an alias. Quote a value like that."
     return f"{problem}. Check the indentation, and quote values that hold ': ', '{{', '[' or quotes."

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mcpweir_core import asgi
@@ -10,7 +11,7 @@ from mcpweir_core.client.connection import Reply
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.interruption import Interruptible
 from mcpweir_core.tokens.access_tokens import VerifiedToken
-from mcpweir_core.tokens.resource_guard import ResourceGuard
+from mcpweir_core.tokens.resource_guard import RELAYED, ResourceGuard
 from mcpweir_core.wire import messages, trace_context
 from mcpweir_core.wire.messages import Json, RpcError
 from mcpweir_gateway import inbound
@@ -20,12 +21,19 @@ from mcpweir_gateway.gateway import Gateway
 from mcpweir_gateway.homes import ServerHome
 from mcpweir_gateway.legacy.endpoint import LegacyEndpoint
 from mcpweir_gateway.refusals import MissingScopeError, unavailable
+from mcpweir_gateway.shares import MAX_OPEN_REQUESTS, Shares, TooManyOpenError
 
 if TYPE_CHECKING:
     from mcpweir_gateway.workers import Home, Workers
 
 _CUT_OFF = "The call was cut off, since its token has ended or the gateway is stopping."
 _WRONG_METHOD = Response(405, [(b"allow", b"POST")])
+_TOO_MANY = asgi.error_response(
+    429,
+    "temporarily_unavailable",
+    f"The caller is at the limit of {MAX_OPEN_REQUESTS:,} open requests.",
+    [(b"retry-after", b"1")],
+)
 
 
 class GatewayRoute:
@@ -36,7 +44,9 @@ class GatewayRoute:
         legacy: LegacyEndpoint,
         workers: "Workers | None",
         home: ServerHome | None,
+        shares: Shares,
     ) -> None:
+        self._shares = shares
         self._guard = guard
         self._gateway = gateway
         self._legacy = legacy
@@ -45,17 +55,27 @@ class GatewayRoute:
         self._standing: set[Interruptible] = set()
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return self._guard.serve(self._handle, scope, receive, send)
+        return self._guard.serve(self._within_share, scope, receive, send)
 
     def end_standing_streams(self) -> None:
         """They would never end by themselves, and so hold up a shutdown."""
         for work in self._standing:
             work.interrupt()
 
-    async def _handle(
+    async def _within_share(
         self, token: VerifiedToken, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        verb, answer, client = scope["method"], Answer(send, receive), Client(token.caller)
+        handle = partial(self._handle, token, headers, scope, send)
+        try:
+            await self._shares.run(token.caller.id, headers, receive, handle, RELAYED in scope)
+        except TooManyOpenError:
+            await _TOO_MANY.send_to(send)
+
+    async def _handle(
+        self, token: VerifiedToken, headers: Headers, scope: Scope, send: Send, receive: Receive
+    ) -> None:
+        verb, answer = scope["method"], Answer(send, receive)
+        client = Client(token.caller)
         if verb != "POST" and not (verb in ("GET", "DELETE") and b"mcp-session-id" in headers):
             await answer.respond(_WRONG_METHOD)
             return

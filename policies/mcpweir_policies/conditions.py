@@ -11,6 +11,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 from pydantic import WithJsonSchema
 
+from mcpweir_core.pasted import unseen_character
 from mcpweir_core.yaml_file import nearest
 from mcpweir_policies.decisions import Hints
 from mcpweir_policies.functions import addresses, paths
@@ -130,11 +131,15 @@ def _compiled(source: str) -> Any:
 
 class Expression:
     def __init__(self, source: str, types: tuple[cel.Type, ...], advice: str, vocabulary: Vocabulary) -> None:
+        if character := unseen_character(source):  # within a string, it would silently match nothing
+            raise ValueError(f"holds {character}. Type a plain space, or write it as a \\u escape.")
         try:
             self._expression = vocabulary.environment.compile(source)
             vocabulary.typed_environment.compile(source)
         except (RuntimeError, TypeError) as error:
             problem = re.sub(r"^.*?<input>:\S* | \(in container ''\)", "", str(error).splitlines()[0])
+            if re.search(r"[\u2018\u2019\u201c-\u201e]", _STRINGS_AND_COMMENTS.sub("", source)):
+                problem = "its curly quotes must be straight ones"
             names = ", ".join(vocabulary.variables)
             raise ValueError(f"is not valid CEL: {problem}. It can use {names}.") from None
         if self._expression.return_type() not in (*types, cel.Type.DYN):

@@ -15,7 +15,7 @@ from mcpweir_authz.clients.profile import (
     profile_from_registration,
 )
 from mcpweir_authz.forms import read_typed_body
-from mcpweir_authz.rate_limit import address_of
+from mcpweir_authz.rate_limit import Turns, address_of
 from mcpweir_authz.settings import ClientSettings
 from mcpweir_authz.store import clients
 from mcpweir_core import strict_json
@@ -32,9 +32,14 @@ class RegistrationEndpoint:
     def __init__(self, settings: ClientSettings, database: Database) -> None:
         self._settings = settings
         self._database = database
+        self._turns = Turns()
 
     async def __call__(self, scope: Scope, headers: Headers, receive: Receive) -> Response:
-        profile = self._profile(await read_typed_body(headers, receive, b"application/json"))
+        body = await read_typed_body(headers, receive, b"application/json")
+        async with self._turns.of(address := address_of(scope)):
+            return await self._admit(self._profile(body), address)
+
+    async def _admit(self, profile: Profile, address: str) -> Response:
         secret, secret_hash = (
             new_client_secret() if profile.auth_methods[0] in SECRET_METHODS else (None, None)
         )
@@ -42,7 +47,7 @@ class RegistrationEndpoint:
         client = Client(
             client_id, "registration", profile, secret_hash, time.time() + clients.UNUSED_LIFETIME
         )
-        await self._database.write(_register, client, address_of(scope))
+        await self._database.write(_register, client, address)
         return json_response(201, _registered_metadata(client, secret))
 
     def _profile(self, body: bytes) -> Profile:

@@ -40,6 +40,7 @@ class Route(NamedTuple):
     origin: str = ""  # who is asking, for a connection that several clients share
     credential: Mapping[str, str] = {}  # in place of the connection's own
     tag: str = ""  # the same for all rounds of one call, which can then be abandoned
+    is_revoked: Callable[[], bool] = lambda: False  # if so, no further round can come
 
 
 class Reply(NamedTuple):

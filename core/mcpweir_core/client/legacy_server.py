@@ -16,6 +16,7 @@ from mcpweir_core.wire import eras, messages
 from mcpweir_core.wire.messages import LOG_LEVELS, Json, RpcError, RpcRequest, member, without
 
 _HOLD_SECONDS = 10 * MINUTE
+_CHECK_SECONDS = 0.5
 _MAX_HELD = 100
 _MODERN_META = (
     messages.META_VERSION,
@@ -29,7 +30,7 @@ _MODERN_META = (
 class _Question(NamedTuple):
     call: Call
     message: Json
-    expiry: asyncio.TimerHandle
+    expiry: asyncio.Task[None]
 
     @property
     def key(self) -> str:
@@ -140,7 +141,7 @@ class LegacyServer:
                     messages.can_answer(request.capabilities, method, params) and len(self._held) < _MAX_HELD
                 ):
                     self._release(state)
-                    expiry = asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._release, state)
+                    expiry = asyncio.create_task(self._release_in_time(state, route))
                     self._held[state], call.is_held = _Question(call, message, expiry), True
                     return self._ask(request, state)
                 else:
@@ -180,6 +181,13 @@ class LegacyServer:
             if not (is_sent and keep_call):
                 self._channel.end(question.call)
         return question.call
+
+    async def _release_in_time(self, state: str, route: Route) -> None:
+        for _ in range(int(_HOLD_SECONDS / _CHECK_SECONDS)):
+            await asyncio.sleep(_CHECK_SECONDS)
+            if route.is_revoked():
+                break
+        self._release(state)
 
     def _release(self, state: str) -> None:
         if question := self._held.pop(state, None):

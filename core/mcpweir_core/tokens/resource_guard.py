@@ -93,7 +93,7 @@ class ResourceGuard:
         trust = self._tokens.trust
 
         def interrupt_if_ended() -> None:
-            if trust.is_cut_off or trust.is_revoked(outcome.handles, outcome.sequence):
+            if trust.is_cut_off or self.is_revoked(outcome):
                 work.interrupt()
 
         with Interruptible() as work:
@@ -113,6 +113,9 @@ class ResourceGuard:
         if work.was_interrupted:
             revoked = self._refusal(InvalidTokenError("The token has ended."), outcome.caller)
             await reply.end_with(asgi.UNAVAILABLE if trust.is_cut_off else revoked)
+
+    def is_revoked(self, token: VerifiedToken) -> bool:
+        return self._tokens.trust.is_revoked(token.handles, token.sequence)
 
     async def _admit(self, scope: Scope, headers: Headers) -> VerifiedToken | Response:
         if b"origin" in headers:

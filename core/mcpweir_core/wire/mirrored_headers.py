@@ -33,8 +33,8 @@ def matches(header: bytes, value: Mirrored) -> bool:
             text = base64.b64decode(text[len(_PREFIX) : -len(_SUFFIX)], validate=True).decode()
     except ValueError:
         return False
-    if type(value) in (int, float) and _NUMBER.fullmatch(text):
-        return Decimal(text) == Decimal(str(value))
+    if type(value) in (int, float) and _NUMBER.fullmatch(text) and Decimal(text) == Decimal(str(value)):
+        return True
     return text == _as_text(value)
 
 

@@ -39,6 +39,7 @@ class ServerEntry:
     disabled: bool = False
     command: list[str] = field(default_factory=list, repr=False)
     env: dict[str, str] = field(default_factory=dict, repr=False)
+    cwd: str = field(default="", repr=False)
     url: str = field(default="", repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     has_env_file: bool = False

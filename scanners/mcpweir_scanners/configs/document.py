@@ -11,6 +11,7 @@ from jsonyx import allow
 
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.files import read_limited_file
+from mcpweir_core.pasted import cause_in_line
 from mcpweir_scanners.configs.keys import KeyPath, descendants, folded
 from mcpweir_scanners.configs.lines import Lines
 from mcpweir_scanners.configs.places import is_settings_name
@@ -82,7 +83,7 @@ def _parse_toml(path: Path, text: str) -> dict[str, Any]:
         line = found[1] if (found := _TOML_LINE.search(str(error))) else text.count("\n") + 1
         # Some of tomllib's messages go on to quote a key or a character.
         cause = "Duplicate key" if _TOML_REPEAT.match(str(error)) else re.split(r" [('\"]", str(error))[0]
-        raise OperatorError(f"{path}:{line}: is not TOML: {cause}.") from None
+        raise OperatorError(f"{path}:{line}: is not TOML: {cause_in_line(text, int(line), cause)}.") from None
 
 
 def _parse_json(path: Path, text: str) -> Any:
@@ -99,7 +100,7 @@ def _parse_json(path: Path, text: str) -> Any:
     except jsonyx.JSONSyntaxError as error:
         if is_settings_name(path) and not re.sub(r"//.*", "", text).strip():
             return {}  # editors create these empty
-        cause = error.msg if text.strip() else "It is empty"
+        cause = cause_in_line(text, error.lineno, error.msg) if text.strip() else "It is empty"
         raise OperatorError(f"{path}:{error.lineno}: is not JSON: {cause}.") from None
     if repeats and not _is_too_deep(value):
         _refuse_repeats(path, text, value, {id(holder): keys for holder, keys in repeats})

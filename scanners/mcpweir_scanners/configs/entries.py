@@ -72,6 +72,7 @@ def read_entry(
         disabled=is_on(fields.value("disabled")) or is_off(fields.value("enabled")),
         command=[word.text for word in command],
         env=_texts(fields, "environment") | _texts(fields, "env"),
+        cwd=_text(fields.value("cwd") or "", fields.get("cwd")[0], "cwd"),
         url=urls[0].text if urls else "",
         headers=_headers(fields),
         has_env_file=bool(fields.value("envfile")),
