@@ -1,5 +1,6 @@
 """Who a request comes from."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mcpweir_core.tokens.access_tokens import Caller
@@ -10,6 +11,7 @@ class Client(NamedTuple):
     session: str = ""  # only clients before 2026-07-28 have one
     trace_id: str = ""
     call_tag: str = ""  # the same for all rounds of an older client's call
+    is_revoked: Callable[[], bool] = lambda: False
 
     @property
     def identity(self) -> str:

@@ -52,6 +52,7 @@ class Gateway:
                 client.session or client.identity,
                 credential,
                 client.call_tag,
+                client.is_revoked,
             )
             if self._has_shields(passage):
                 reply = await self._shielding.request(client, passage, route)

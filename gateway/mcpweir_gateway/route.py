@@ -75,7 +75,7 @@ class GatewayRoute:
         self, token: VerifiedToken, headers: Headers, scope: Scope, send: Send, receive: Receive
     ) -> None:
         verb, answer = scope["method"], Answer(send, receive)
-        client = Client(token.caller)
+        client = Client(token.caller, is_revoked=partial(self._guard.is_revoked, token))
         if verb != "POST" and not (verb in ("GET", "DELETE") and b"mcp-session-id" in headers):
             await answer.respond(_WRONG_METHOD)
             return

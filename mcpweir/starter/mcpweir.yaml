@@ -2,7 +2,7 @@
 issuer: http://127.0.0.1:8400
 listen: 127.0.0.1:8400
 
-# Behind a TLS proxy, name it, so that rate limits count each caller and not the proxy.
+# Name your proxies if there are several in a row, or if others can reach `listen` too.
 # trusted_proxies: [127.0.0.1]
 
 # Shown on the sign-in and consent pages.

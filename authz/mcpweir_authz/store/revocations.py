@@ -6,10 +6,13 @@ from sqlalchemy import Connection, delete, insert, select
 
 from mcpweir_authz.settings import CLOCK_SLACK, TOKEN_HORIZON
 from mcpweir_authz.store import accounts, head
+from mcpweir_core.durations import DAY
 from mcpweir_core.storage.database import delete_all
 from mcpweir_core.storage.schema import approvals, grants, revocations, sessions
 from mcpweir_core.tokens.trust import Revocation, Target, handle_of
 
+# If the clock has stepped back, earlier tokens expire that much later. Ended grants are too many to keep.
+_CLOCK_STEP = DAY
 _GRANT_COLUMNS = {
     "grant": grants.c.id,
     "user": grants.c.user_id,
@@ -38,7 +41,7 @@ def revoke(
         insert(revocations).values(
             sequence=head.advance(connection),
             handle=handle_of(target, identifier),
-            expires_at=int(time.time()) + TOKEN_HORIZON
+            expires_at=int(time.time()) + TOKEN_HORIZON + (0 if target == "grant" else _CLOCK_STEP)
             if token_expiry is None
             else token_expiry + CLOCK_SLACK,
         )

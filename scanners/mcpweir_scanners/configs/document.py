@@ -100,7 +100,7 @@ def _parse_json(path: Path, text: str) -> Any:
     except jsonyx.JSONSyntaxError as error:
         if is_settings_name(path) and not re.sub(r"//.*", "", text).strip():
             return {}  # editors create these empty
-        cause = cause_in_line(text, error.lineno, error.msg) if text.strip() else "It is empty"
+        cause = cause_in_line(text, error.lineno or 1, error.msg) if text.strip() else "It is empty"
         raise OperatorError(f"{path}:{error.lineno}: is not JSON: {cause}.") from None
     if repeats and not _is_too_deep(value):
         _refuse_repeats(path, text, value, {id(holder): keys for holder, keys in repeats})
