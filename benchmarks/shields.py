@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ ALLOW_ALL = {
     "version": 1,
     "rules": [{"id": "all", "tools": ["*/*"], "resources": ["*/*"], "prompts": ["*/*"], "effect": "allow"}],
 }
+SEQUENCES = 10  # so that the work ends a campaign, and not the time
+DECISIVE = ("learning", "state-poisoned", "state-leak", "handle-cross-user", "state-lost-write")
 FAMILIES = ("poisoning", "cross-user", "lost writes")
 
 
@@ -65,7 +68,8 @@ def family_of(finding: Finding) -> str:
 
 def counts(report: Report) -> str:
     found = Counter(map(family_of, report.findings))
-    return " / ".join(str(found[each]) for each in FAMILIES)
+    is_cut_short = any(each.check in DECISIVE and "time ran out" in each.reason for each in report.skipped)
+    return " / ".join(str(found[each]) for each in FAMILIES) + " (out of time)" * is_cut_short
 
 
 def work(name: str, weir: Deployment) -> str:
@@ -82,12 +86,13 @@ def work(name: str, weir: Deployment) -> str:
 
 
 def row(name: str, seconds: float, policy: Path) -> str:
+    campaign = partial(run_campaign, max_time=seconds, max_sequences=SEQUENCES)
     with started(name) as server:
-        first = run_campaign(server.target, seed=1, max_time=seconds, emit_policy=policy, **server.options)
+        first = campaign(server.target, seed=1, emit_policy=policy, **server.options)
     with started(name) as server, deployed(servers={"app": server.entry}, policy=ALLOW_ALL) as weir:
-        control = run_campaign("app", config=weir.config, seed=2, max_time=seconds)
+        control = campaign("app", config=weir.config, seed=2)
     with started(name) as server, deployed(servers={"app": server.entry}, policy=policy) as weir:
-        second = run_campaign("app", config=weir.config, seed=2, max_time=seconds)
+        second = campaign("app", config=weir.config, seed=2)
         worked = work(name, weir)
     for label, report in (("first", first), ("control", control), ("second", second)):
         print(name, label, dict(report.summary), *report.errors, file=sys.stderr)
@@ -115,4 +120,4 @@ def main(seconds: float, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 60, sys.argv[2:] or list(SERVERS))
+    main(float(sys.argv[1]) if sys.argv[1:] else 300, sys.argv[2:] or list(SERVERS))

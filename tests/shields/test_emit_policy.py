@@ -40,12 +40,15 @@ class Diary(Tiny):
         )
 
     async def __call__(self, scope, receive, send):
-        request = await receive()
-        if b'"add_entry"' in request["body"]:
-            earlier = dict(self.entries)
-            await asyncio.sleep(0.002)
-            self.entries = earlier
-        await super().__call__(scope, lambda: asyncio.sleep(0, request), send)
+        async def receive_slowly():
+            request = await receive()
+            if b'"add_entry"' in request["body"]:
+                earlier = dict(self.entries)
+                await asyncio.sleep(0.003)
+                self.entries = earlier
+            return request
+
+        await super().__call__(scope, receive_slowly, send)
 
 
 def test_the_faults_are_gone_behind_the_policy_of_their_campaign(deploy, tmp_path):
