@@ -4,7 +4,7 @@ import ipaddress
 import os
 import re
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -217,7 +217,7 @@ class Config:
             return url.set(database=str((self.path.parent / str(url.database)).absolute()))
         return url.set(drivername="postgresql+psycopg")
 
-    @property
+    @cached_property
     def fleet(self) -> Fleet:
         settings = self.settings
         servers = [

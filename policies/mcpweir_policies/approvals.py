@@ -115,7 +115,16 @@ class Approvals:
 
     def arguments_of(self, connection: Connection, approval: Approval) -> Any:
         sealed = connection.scalar(select(approvals.c.sealed_arguments).where(approvals.c.id == approval.id))
-        return self._key.unseal_json(sealed, f"approval arguments {approval.id}") if sealed else None
+        return self._arguments(approval.id, sealed)
+
+    def waiting(self, connection: Connection) -> list[tuple[Approval, Any]]:
+        """Each with its arguments, oldest first."""
+        query = select(approvals).filter_by(status="waiting").where(approvals.c.expires_at > time.time())
+        rows = connection.execute(query.order_by(approvals.c.created_at))
+        return [(self._approval(row), self._arguments(row.id, row.sealed_arguments)) for row in rows]
+
+    def _arguments(self, approval_id: str, sealed: bytes | None) -> Any:
+        return self._key.unseal_json(sealed, f"approval arguments {approval_id}") if sealed else None
 
     def may_decide(self, approval: Approval, person: Caller) -> bool:
         caller = approval.caller

@@ -118,8 +118,11 @@ class Reader:
         if isinstance(value, list):
             if not any(self._parts[at].keys() & {"items", "prefixItems"} for at in applicable):
                 return value
+            # Past the positions that have a schema of their own, all items have the same.
+            first_alike = max(_positional(self._parts[at]) for at in applicable)
+            of_item = [self._of_item(applicable, at) for at in range(min(first_alike + 1, len(value)))]
             return [
-                self._completed(item, self._of_item(applicable, at))
+                self._completed(item, of_item[min(at, first_alike)])
                 if isinstance(item, dict | list)
                 else item
                 for at, item in enumerate(value)
@@ -267,6 +270,11 @@ def refuse_imitations(value: Json, declared: Json) -> None:
 
 def _ambiguous(name: str) -> InvalidArgumentsError:
     return InvalidArgumentsError(f"the default of '{visible(name, 100)}' is ambiguous here, so send it")
+
+
+def _positional(part: Json) -> int:
+    lists = (part.get("prefixItems"), part.get("items"))
+    return max((len(each) for each in lists if isinstance(each, list)), default=0)
 
 
 def _branches(pointer: str, part: Json, keyword: str) -> list[str]:

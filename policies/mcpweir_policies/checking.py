@@ -1,5 +1,6 @@
 """Hold a policy against the definitions that it is for. A rule that can never match protects nothing."""
 
+import itertools
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -12,7 +13,7 @@ from mcpweir_core.yaml_file import Location, YamlFile, nearest
 from mcpweir_policies.conditions import Expression
 from mcpweir_policies.definitions import Definition
 from mcpweir_policies.engine import unknown_server
-from mcpweir_policies.patterns import fits, glob
+from mcpweir_policies.patterns import Kind, PatternIndex, glob
 from mcpweir_policies.pins import ServerPins
 from mcpweir_policies.policy_file import Destination, Limit, PolicyFile, Rule
 from mcpweir_policies.private.problems import absent_fields
@@ -21,6 +22,8 @@ from mcpweir_policies.selectors import Selector
 from mcpweir_policies.shields import problems as of_shields
 from mcpweir_policies.tool_schema import ToolSchema
 
+_Pattern = tuple[Kind, str, bool]  # the last says whether it is broad
+_PINNED_KINDS: tuple[Kind, ...] = ("tools", "prompts")
 _PATH = r"(?<![\w.])args((?:\.\w+\b(?!\()|\['\w+'\])+)"
 _USE = re.compile(rf"{_PATH}|'(\w+)'\s+in\s+args\b(?![.\[])")
 _LITERAL = r"'\w*'|-?[0-9][0-9.]*|true\b|false\b"
@@ -39,6 +42,11 @@ class Report:
     skipped: list[str] = field(default_factory=list)
 
 
+class _Found(NamedTuple):
+    definitions: dict[str, Json]
+    schemas: dict[str, ToolSchema]
+
+
 class _Use(NamedTuple):
     key: Location
     path: tuple[str, ...]
@@ -48,8 +56,9 @@ class _Use(NamedTuple):
 def check(source: YamlFile, servers: Mapping[str, CheckedServer]) -> Report:
     report = Report()
     file = source.parse(PolicyFile)
+    fitting = _fitting(file, servers)
     for location, selector in file.selectors():
-        for key, problem in _problems(selector, servers):
+        for key, problem in _problems(selector, servers, fitting):
             report.problems.append(str(source.error((*location, *key), problem)))
     pinned = {name: server.pins.tools for name, server in servers.items() if server.pins}
     at_urls = [name for name, server in servers.items() if server.is_at_a_url]
@@ -66,7 +75,37 @@ def check(source: YamlFile, servers: Mapping[str, CheckedServer]) -> Report:
     return report
 
 
-def _problems(selector: Selector, servers: Mapping[str, CheckedServer]) -> Iterator[tuple[Location, str]]:
+def _fitting(file: PolicyFile, servers: Mapping[str, CheckedServer]) -> dict[_Pattern, _Found]:
+    """For each pattern, the pinned definitions that it names."""
+    fitting = {
+        (_kind_under(key), pattern, selector.restricts): _Found({}, {})
+        for _, selector in file.selectors()
+        for key, _, pattern in selector.named()
+        if key != "resources"
+    }
+    index: PatternIndex[_Found] = PatternIndex()
+    for (kind, pattern, is_broad), found in fitting.items():
+        index.add(found, iter([(kind, 0, pattern)]), is_broad=is_broad)
+    for server, kind in itertools.product(servers, _PINNED_KINDS):
+        for listed in _pinned(servers[server], kind):
+            full, schema = f"{server}/{listed['name']}", None
+            for found in index.find(server, kind, listed["name"]):
+                found.definitions[full] = listed
+                found.schemas[visible(full, 100)] = schema = schema or _schema_of(kind, listed)
+    return fitting
+
+
+def _kind_under(key: str) -> Kind:
+    return "prompts" if key == "prompts" else "tools"
+
+
+def _pinned(server: CheckedServer, kind: Kind) -> list[Json]:
+    return getattr(server.pins, kind) if server.pins else []
+
+
+def _problems(
+    selector: Selector, servers: Mapping[str, CheckedServer], fitting: dict[_Pattern, _Found]
+) -> Iterator[tuple[Location, str]]:
     schemas: dict[str, ToolSchema] = {}
     definitions: dict[str, Json] = {}
     named_servers: set[str] = set()
@@ -78,23 +117,21 @@ def _problems(selector: Selector, servers: Mapping[str, CheckedServer]) -> Itera
         named_servers |= named
         if key == "resources":
             continue
-        known = {
-            f"{name}/{listed['name']}": listed
-            for name in named
-            if (pins := servers[name].pins)
-            for listed in (pins.prompts if key == "prompts" else pins.tools)
-        }
-        found = [full for full in known if fits(pattern, full, is_broad=selector.restricts)]
-        if not found and not pattern.endswith("/*") and all(servers[name].pins for name in named):
-            hint = nearest(pattern, [visible(name, 100) for name in known]) if len(known) < 1000 else ""
+        found = fitting[kind := _kind_under(key), pattern, selector.restricts]
+        if not (found.definitions or pattern.endswith("/*")) and all(servers[name].pins for name in named):
+            known = {f"{name}/{each['name']}" for name in named for each in _pinned(servers[name], kind)}
+            hint = (
+                nearest(pattern, [visible(name, 100) for name in sorted(known)]) if len(known) < 1000 else ""
+            )
             yield (
                 (key, index),
                 f"no pinned {'prompt' if key == 'prompts' else 'tool'} is called '{pattern}'. {hint}",
             )
-        for full in found if key != "written_by" else ():
-            schemas[visible(full, 100)] = _schema_of(key, known[full])
-            definitions[full] = known[full]
-            yield from of_shields.absent_from_result(selector, known[full])
+        if key != "written_by":
+            schemas |= found.schemas
+            definitions |= found.definitions
+            for listed in found.definitions.values():
+                yield from of_shields.absent_from_result(selector, listed)
 
     is_complete = all(servers[name].pins for name in named_servers)
     yield from _argument_problems(selector, schemas, is_complete)

@@ -20,7 +20,7 @@ from mcpweir_policies.argument_reading import InvalidArgumentsError
 from mcpweir_policies.conditions import Activation, UndecidedError, activate, is_false
 from mcpweir_policies.decisions import Decision, Target
 from mcpweir_policies.patterns import PatternIndex, glob
-from mcpweir_policies.plans import Hurdle, Plan, Step, make_plan, names_of
+from mcpweir_policies.plans import Hurdle, Plan, Settled, Step, make_plan, names_of
 from mcpweir_policies.policy_file import Limit, PolicyFile, Rule
 from mcpweir_policies.private.section import PrivateEntry
 from mcpweir_policies.selectors import Selector
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 INVALID_ARGUMENTS = "Invalid arguments: "
 _CACHED_PLANS = 20_000
 _CACHED_NAME_LENGTH = 256
+_SETTLED_CALLERS = 64
 _ONE_CALL = Decimal(1)
 _NO_RULE = Decision("deny", (), "No rule allows this.")
 _UNDECIDED = "A rule could not be evaluated for this call. An argument may be missing or malformed."
@@ -67,6 +68,8 @@ class Policy:
                 self._index.add(selector, selector.patterns(), is_broad=selector.restricts)
         self._cached_find = lru_cache(_CACHED_PLANS)(self._index.find)
         self._cached_plan = lru_cache(_CACHED_PLANS)(self._new_plan)
+        # A list plans for every tool in a row, and each would evaluate the server-wide rules again.
+        self._settled = lru_cache(_SETTLED_CALLERS)(lambda _caller, _server: Settled())
 
     @classmethod
     def load(cls, path: Path, servers: Collection[str] | None = None) -> Self:
@@ -152,7 +155,7 @@ class Policy:
         return self._cached_plan(caller, target) if is_short else self._new_plan(caller, target)
 
     def _new_plan(self, caller: Caller, target: Target) -> Plan:
-        return make_plan(caller, target, self._find)
+        return make_plan(caller, target, self._find, self._settled(caller, target.server))
 
     def _find(self, target: Target, name: str) -> list[Selector]:
         find = self._cached_find if len(name) <= _CACHED_NAME_LENGTH else self._index.find

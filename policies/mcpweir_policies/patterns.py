@@ -50,13 +50,14 @@ class _Pattern(NamedTuple):
     name: str
     is_broad: bool
     fits_as_sent: bool  # if False, it is only for the other readings of a URI
-    position: int
+    positions: list[int]  # of the owners that share it
 
 
 class PatternIndex(Generic[T]):
     def __init__(self) -> None:
         self._owners: list[T] = []
         self._literal: dict[tuple[Kind, str], list[_Pattern]] = {}
+        self._positions: dict[tuple[Kind, str, str, bool, bool], list[int]] = {}
         self._wild: dict[Kind, list[tuple[re.Pattern[str], _Pattern]]] = {kind: [] for kind in KINDS}
 
     def add(self, owner: T, patterns: Iterator[tuple[Kind, int, str]], *, is_broad: bool) -> None:
@@ -64,12 +65,18 @@ class PatternIndex(Generic[T]):
         for kind, _, text in patterns:
             server, _, name = text.partition("/")
             for form in (spellings if is_broad else readings)(name) if kind == "resources" else {name}:
-                pattern = _Pattern(server, form, is_broad, is_broad or form == name, len(self._owners))
-                if "*" in form:
-                    self._wild[kind].append((glob(form, ignore_case=is_broad), pattern))
-                else:
-                    self._literal.setdefault((kind, _folded(form)), []).append(pattern)
+                fields = (server, form, is_broad, is_broad or form == name)
+                positions = self._positions.setdefault((kind, *fields), [])
+                if not positions:
+                    self._add_pattern(kind, _Pattern(*fields, positions))
+                positions.append(len(self._owners))
         self._owners.append(owner)
+
+    def _add_pattern(self, kind: Kind, pattern: _Pattern) -> None:
+        if "*" in pattern.name:
+            self._wild[kind].append((glob(pattern.name, ignore_case=pattern.is_broad), pattern))
+        else:
+            self._literal.setdefault((kind, _folded(pattern.name)), []).append(pattern)
 
     def find(self, server: str, kind: Kind, name: str, *, as_sent: bool = True) -> list[T]:
         """In the order in which they were added."""
@@ -79,11 +86,10 @@ class PatternIndex(Generic[T]):
             if each.is_broad or each.name == name
         ]
         named += [pattern for regex, pattern in self._wild[kind] if regex.match(name)]
-        positions = {
-            pattern.position
-            for pattern in named
-            if (pattern.fits_as_sent or not as_sent) and glob(pattern.server, ignore_case=True).match(server)
-        }
+        positions: set[int] = set()
+        for pattern in named:
+            if (pattern.fits_as_sent or not as_sent) and glob(pattern.server, ignore_case=True).match(server):
+                positions.update(pattern.positions)
         return [self._owners[position] for position in sorted(positions)]
 
 

@@ -1,5 +1,6 @@
 """The part of a decision that the caller and the name settle, worked out once for many calls."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from mcpweir_policies.uri_readings import aliases, readings
 
 MAX_NAME_LENGTH = 8192
 _KNOWN_LATER = frozenset({"args", "now"})
+_OF_ONE_TARGET = frozenset({"tool", "hints"})
 
 
 class Step(NamedTuple):
@@ -43,12 +45,18 @@ class Plan(NamedTuple):
     reads_clock: bool
 
 
-def make_plan(caller: Caller, target: Target, find: Callable[[Target, str], list[Selector]]) -> Plan:
+# For one caller and server: the step, if any, that a selector gives for all its targets. By `id`.
+Settled = dict[int, Step | None]
+
+
+def make_plan(
+    caller: Caller, target: Target, find: Callable[[Target, str], list[Selector]], settled: Settled
+) -> Plan:
     hurdles, read, is_judged = [], set[str](), False
     for name, needs_grant in names_of(target):
         # An added slash selects the rules for a folder, but their conditions must not see it.
         variables = _variables(caller, target, name if needs_grant else name.rstrip("/"))
-        steps = tuple(_steps(find(target, name), variables))
+        steps = tuple(_steps(find(target, name), variables, settled))
         screened, unscreened = [], []
         for step in steps:
             selector, role, condition, formula = step
@@ -88,19 +96,27 @@ def _variables(caller: Caller, target: Target, name: str) -> Json:
     }
 
 
-def _steps(selectors: list[Selector], variables: Json) -> Iterator[Step]:
-    """CEL's `&&` and `||` need no operand that cannot change their value, so many conditions settle here."""
+def _steps(selectors: list[Selector], variables: Json, settled: Settled) -> Iterator[Step]:
     activation: Activation | None = None
     for selector in selectors:
-        when, role = selector.when, selector.role
-        formula = selector.sum if isinstance(selector, Limit) else None
-        try:
-            if when and when.variables and when.variables <= _KNOWN_LATER:
-                yield Step(selector, role, when, formula)
-            elif when is None or when.holds(activation := activation or activate(variables)):
-                yield Step(selector, role, None, formula)
-        except UndecidedError:  # it turns on `args` or `now`
-            yield Step(selector, role, when, formula)
+        if (key := id(selector)) in settled:
+            step = settled[key]
+        else:
+            step = _step(selector, activation := activation or activate(variables))
+            if selector.when is None or _OF_ONE_TARGET.isdisjoint(selector.when.variables):
+                settled[key] = step
+        if step:
+            yield step
+
+
+def _step(selector: Selector, activation: Activation) -> Step | None:
+    """CEL's `&&` and `||` need no operand that cannot change their value, so many conditions settle here."""
+    when, formula = selector.when, selector.sum if isinstance(selector, Limit) else None
+    if not (when and when.variables and when.variables <= _KNOWN_LATER):
+        with contextlib.suppress(UndecidedError):  # it turns on `args` or `now`
+            applies = when is None or when.holds(activation)
+            return Step(selector, selector.role, None, formula) if applies else None
+    return Step(selector, selector.role, when, formula)
 
 
 def _is_passable(hurdle: Hurdle) -> bool:

@@ -5,7 +5,7 @@ import pytest
 
 from mcpweir import Caller
 from mcpweir_core.errors import OperatorError
-from mcpweir_policies.decisions import Target
+from mcpweir_policies.decisions import Hints, Target
 from mcpweir_policies.engine import Policy
 
 STAFF = Caller("user:1", "person", "ana", ("staff",), "editor", ("shop:use",), {})
@@ -270,3 +270,18 @@ def test_function_serves_a_grant_and_a_denial_alike(load, when, fits, does_not, 
         for value in (fits, does_not, is_ambiguous)
     ]
     assert outcomes == [[True, False], [False, True], [False, False]]
+
+
+@pytest.mark.parametrize(
+    ("when", "caller", "target"),
+    [
+        ('tool == "refund"', STAFF, REFUND._replace(name="search")),
+        ('server == "shop"', STAFF, REFUND._replace(server="notes")),
+        ("!hints.pinned", STAFF, REFUND._replace(hints=Hints(pinned=True))),
+        ('"staff" in user.groups', MACHINE, REFUND),
+    ],
+)
+def test_what_was_settled_for_one_call_does_not_decide_another(load, when, caller, target):
+    policy = load({"effect": "allow", "tools": ["*/*"], "when": when})
+    assert policy.could_allow(STAFF, REFUND)
+    assert not policy.could_allow(caller, target)
