@@ -13,11 +13,9 @@ _BLANK = re.compile(
 
 def visible(text: str, limit: int) -> str:
     """One line, without the control and format characters that move a cursor or reorder letters."""
-    kept = "".join(
-        character
-        for character in " ".join(text[: limit * 4].split())
-        if not unicodedata.category(character).startswith("C")
-    )
+    kept = " ".join(text[: limit * 4].split())
+    if not kept.isprintable():
+        kept = "".join(each for each in kept if not unicodedata.category(each).startswith("C"))
     return kept if len(kept) <= limit else kept[: limit - 1] + "…"
 
 

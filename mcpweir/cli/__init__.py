@@ -1,5 +1,7 @@
 """The `mcpweir` command. Each subcommand imports what it needs when it runs."""
 
+import atexit
+import gc
 import sys
 import traceback
 
@@ -26,6 +28,8 @@ from mcpweir.cli import (
 )
 from mcpweir.cli.options import group
 from mcpweir_core.errors import OperatorError, UnavailableError
+
+_YOUNG_OBJECTS_PER_COLLECTION = 50_000
 
 app = group("Security and authorization for MCP deployments.")
 app.command()(running.demo)
@@ -68,6 +72,9 @@ def _options(
 
 
 def main() -> None:
+    # Most objects are those of modules, and live to the end. Walking them took a quarter of a command's time.
+    gc.set_threshold(_YOUNG_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     try:
         if any("\udc80" <= character <= "\udcff" for character in "".join(sys.argv[1:])):
             raise OperatorError("An argument is not UTF-8 text.")

@@ -25,7 +25,6 @@ def list_approvals(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFA
     rows, when_empty = [], "No call waits for approval."
     try:
         with options.opened(config) as (_, store), store.database.connection() as connection:
-            approvals = _approvals(store)
             rows = [
                 {
                     "id": each.id,
@@ -33,13 +32,13 @@ def list_approvals(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFA
                     "client": each.caller.client_id,
                     "server": each.target.server,
                     each.target.kind.removesuffix("s"): each.target.name,
-                    "arguments": approvals.arguments_of(connection, each),
+                    "arguments": arguments,
                     "rules": each.rules,
                     "reason": each.reason,
                     "approvers": each.needs,
                     "expires": options.timestamp(each.expires_at),
                 }
-                for each in approvals.live(connection, status="waiting")
+                for each, arguments in _approvals(store).waiting(connection)
             ]
     except NoDatabaseError as error:
         when_empty = str(error)
@@ -48,11 +47,7 @@ def list_approvals(output: OutputFormat = Format.TEXT, config: ConfigPath = DEFA
     elif not rows:
         typer.echo(when_empty, err=True)
     for row in rows if output is Format.TEXT else ():
-        for key, value in row.items():
-            is_exact = key in ("arguments", "tool", "resource", "prompt")
-            text = exact(value).replace("\n", "\n" + " " * 11) if is_exact else _plain(value)
-            typer.echo(f"{key:<10} {text or '-'}")
-        typer.echo()
+        typer.echo("".join(f"{key:<10} {_shown(key, value) or '-'}\n" for key, value in row.items()))
 
 
 @app.command()
@@ -85,7 +80,9 @@ def _approvals(store: "Store") -> "Approvals":
     return Approvals(store, could_call=lambda _caller, _target: False)  # only the pages ask that
 
 
-def _plain(value: object) -> str:
+def _shown(key: str, value: object) -> str:
+    if key in ("arguments", "tool", "resource", "prompt"):
+        return exact(value).replace("\n", "\n" + " " * 11)
     if isinstance(value, list):
         return "; ".join(" or ".join(item) if isinstance(item, list) else item for item in value)
     return visible(str(value), 1000)

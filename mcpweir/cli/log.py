@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ Since = Annotated[str | None, typer.Option(metavar="SPAN", help="Only so far bac
 Records = Iterator[dict[str, Any]]
 
 _OVERLAP_SECONDS = 60  # a record this young can be both in the history and among the new ones
+_NEEDS_QUOTES = re.compile('[ ="]')
 _UNSHOWN = ("seq", "time", "event", "mac", "groups", "kind", "jti")
 
 
@@ -156,4 +158,4 @@ def _value(value: object) -> str:
     text = (
         ",".join(value) if isinstance(value, list) and all(isinstance(each, str) for each in value) else value
     )
-    return text if isinstance(text, str) and not any(mark in text for mark in ' ="') else json.dumps(text)
+    return text if isinstance(text, str) and not _NEEDS_QUOTES.search(text) else json.dumps(text)

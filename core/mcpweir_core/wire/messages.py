@@ -4,6 +4,8 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from mcpweir_core import strict_json
 
 PROTOCOL_VERSION = "2026-07-28"
@@ -91,8 +93,10 @@ def without(value: Json, *keys: str) -> Json:
 
 
 def encode(message: Json) -> bytes:
-    """For what a server sent, which may hold lone surrogates."""
-    return json.dumps(message, separators=(",", ":")).encode()
+    try:
+        return to_json(message, ensure_ascii=True)  # some clients would end an event's line at U+2028
+    except ValueError:  # what a server sent may hold lone surrogates
+        return json.dumps(message, separators=(",", ":")).encode()
 
 
 def can_answer(capabilities: Json, method: str, params: Json) -> bool:
