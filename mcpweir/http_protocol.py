@@ -15,6 +15,7 @@ from mcpweir_authz.rate_limit import address_of
 MAX_HEAD_BYTES = 64 * 1024
 MAX_PIPELINED = 16
 _MAX_GATHERED_BYTES = 16 * 1024
+_HEAD_TOO_LARGE = "The request's headers exceed the limit of 64 KiB."
 
 
 class BoundedConfig(uvicorn.Config):
@@ -137,17 +138,21 @@ class BoundedProtocol(HttpToolsProtocol):
         self._unfinished_bytes += len(data)
         super().data_received(data)
         if self._unfinished_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response("The request's headers exceed the limit of 64 KiB.")
+            self.send_400_response(_HEAD_TOO_LARGE)
 
     def on_headers_complete(self) -> None:
         if len(self.pipeline) >= MAX_PIPELINED:  # uvicorn would read on, and queue them without end
-            raise ValueError("too many pipelined requests")
+            self._refuse(f"The connection exceeds the limit of {MAX_PIPELINED} pipelined requests.")
         if self._unfinished_bytes > MAX_HEAD_BYTES:  # that count may include part of the body
             size = len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers)
             if size > MAX_HEAD_BYTES:
-                raise ValueError("headers too large")  # stops the parser, and uvicorn answers 400
+                self._refuse(_HEAD_TOO_LARGE)
         self._unfinished_bytes = 0
         super().on_headers_complete()
+
+    def _refuse(self, problem: str) -> None:
+        self.send_400_response(problem)
+        raise ValueError(problem)  # stops the parser
 
     def on_body(self, body: bytes) -> None:
         self._unfinished_bytes = 0

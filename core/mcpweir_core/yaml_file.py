@@ -21,6 +21,7 @@ from mcpweir_core.pasted import INVISIBLE, ODD_SPACE, unseen_character
 from mcpweir_core.strict_json import MAX_DEPTH
 
 MAX_VALUES_FROM_ALIASES = 100_000
+MAX_TOKENS = 2_000_000  # 64 MiB of them would take gigabytes and many minutes
 _MAX_REPORTED = 10
 _NEVER_READ = (":timestamp", ":value")
 # Where a space would have been YAML's own, and so not part of the value.
@@ -60,6 +61,11 @@ def nearest(word: str, known: Sequence[str]) -> str:
 
 
 class _Scanner(Scanner):
+    def fetch_more_tokens(self) -> Any:
+        if self.tokens_taken > MAX_TOKENS:
+            raise self._refusal(f"exceeds the limit of {MAX_TOKENS:,} keys, values and marks.")
+        return super().fetch_more_tokens()
+
     def fetch_tag(self) -> None:
         # YAML would read `when: ! args.force` as `args.force`, which turns the rule around.
         raise self._refusal("YAML reads a value that starts with '!' as a tag. Quote it.")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from mcpweir.scanning import ScanOptions, scan_targets
+from mcpweir_core import yaml_file
 from mcpweir_core.errors import OperatorError
 from mcpweir_core.wire import mirrored_headers
 from mcpweir_policies.engine import Policy
@@ -62,6 +63,13 @@ def test_other_formats_name_it_too(tmp_path, read, name, text, message):
     (tmp_path / name).write_text(text, encoding="utf-8")
     with pytest.raises(OperatorError, match=message):
         read(tmp_path / name)
+
+
+def test_a_file_within_the_size_limit_cannot_hold_values_without_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(yaml_file, "MAX_TOKENS", 100)
+    (path := tmp_path / "policy.yaml").write_text(f"rules: {[1] * 100}")
+    with pytest.raises(OperatorError, match="limit of 100 keys"):
+        Policy.load(path)
 
 
 def test_a_client_configs_server_starts_in_its_own_folder(tmp_path):

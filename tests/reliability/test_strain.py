@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import resource
 import socket
 import sys
@@ -13,7 +14,7 @@ from benchmarks import load
 from mcpweir.connections import make_room
 from mcpweir.demo.processes import python_module
 from tests.support import deployment
-from tests.support.deployment import PASSWORD
+from tests.support.deployment import CALLBACK, PASSWORD
 from tests.support.raw_client import RawClient
 from tests.support.recording import recording
 
@@ -99,3 +100,25 @@ def test_nothing_runs_unrecorded_on_a_full_disk_and_all_works_again_after_it(wei
         resource.prlimit(weir.process.pid, resource.RLIMIT_FSIZE, usual)
     assert statuses() == [200, 200, 200, 201, 200, 200]
     weir.command("log", "verify")
+
+
+def test_each_limit_on_a_request_refuses_by_name(weir, client):
+    def call(content):
+        body = client.body("tools/call", name="echo", arguments={"a": "HERE"})
+        return client.post(body, content=json.dumps(body).replace('"HERE"', content))
+
+    uris = {"resourceSubscriptions": [f"doc://{number}" for number in range(1001)]}
+    grant = {"grant_type": "client_credentials", **weir.add_client("--server=shop")}
+    refusals = [
+        ("64 KiB", weir.http.get("/healthz", headers={"X-Long": "a" * 66_000})),
+        ("64 KiB", weir.token(scope="a" * 66_000)),
+        ("100 parameters", weir.token(**{f"p{number}": "a" for number in range(101)})),
+        ("16 KiB", weir.register(redirect_uris=[f"{CALLBACK}/{n}{'a' * 1900}" for n in range(10)])),
+        ("16 KiB", weir.http.get("/userinfo", headers={"Authorization": f"Bearer {'a' * 17_000}"})),
+        ("8 KiB", weir.http.post("/token", data=grant, headers={"DPoP": "a" * 9000})),
+        ("4 MiB", call(json.dumps("a" * (4 << 20)))),
+        ("64 levels", call("[" * 65 + "]" * 65)),
+        ("64 levels", call("[" * 1_000_000 + "]" * 1_000_000)),
+        ("1,000 entries", client.post(client.body("subscriptions/listen", notifications=uris))),
+    ]
+    assert [(limit, each.text) for limit, each in refusals if limit not in each.text] == []

@@ -40,9 +40,9 @@ def replayed() -> InvalidProofError:
 
 def check(text: str, method: str, urls: Collection[str], access_token: str | None = None) -> Proof:
     """Section 4.3. `urls` are the canonical spellings of this request's URL, without its query."""
+    if len(text) > MAX_PROOF_LENGTH:
+        raise InvalidProofError("The DPoP proof exceeds the limit of 8 KiB.")
     try:
-        if len(text) > MAX_PROOF_LENGTH:
-            raise ValueError
         header = public_keys.read_unverified(text).header
         if header.get("typ") != "dpop+jwt":
             raise ValueError
