@@ -81,15 +81,15 @@ class Connections:
         connection.abort()
 
     def _sweep(self) -> None:
+        self._is_sweeping = bool(self._watches)
+        if self._is_sweeping:
+            asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
         stalled_bytes = 0
         for connection, watch in list(self._watches.items()):
             is_overdue = watch.is_overdue(connection)
             stalled_bytes += watch.unsent[0] if watch.sweeps_stalled else 0
             if is_overdue or (watch.sweeps_stalled and stalled_bytes > MAX_STALLED_BYTES):
                 self._end(connection)
-        self._is_sweeping = bool(self._watches)
-        if self._is_sweeping:
-            asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
 
 
 def make_room() -> int:

@@ -79,7 +79,8 @@ class BoundedProtocol(HttpToolsProtocol):
 
     @property
     def unsent(self) -> tuple[int, int]:
-        layers = (self._socket, self.transport) if self.scheme == "https" else (self._socket,)
+        has_own_buffer = self.scheme == "https" and not self.transport.is_closing()
+        layers = (self._socket, self.transport) if has_own_buffer else (self._socket,)
         return sum(each.get_write_buffer_size() for each in layers), self._times_drained
 
     def abort(self) -> None:

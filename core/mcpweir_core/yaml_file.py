@@ -224,6 +224,8 @@ def _explain(model: type[BaseModel], detail: ErrorDetails) -> tuple[Location, st
         return (*location, *below), message if message.endswith((".", "?")) else f"{message}."
     if kind in ("model_type", "dict_type"):
         return location, "must hold indented `key: value` lines."
+    if kind == "literal_error" and detail["input"] == detail["ctx"]["expected"]:
+        return location, "must be a number. Remove the quotes."
     if kind == "list_type":
         return location, "must be a list, such as [first, second]."
     if kind == "too_short":

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
@@ -133,6 +134,8 @@ class Expression:
     def __init__(self, source: str, types: tuple[cel.Type, ...], advice: str, vocabulary: Vocabulary) -> None:
         if character := unseen_character(source):  # within a string, it would silently match nothing
             raise ValueError(f"holds {character}. Type a plain space, or write it as a \\u escape.")
+        if not unicodedata.is_normalized("NFC", source):
+            raise ValueError("holds an accent apart from its letter. Retype it, or write it as a \\u escape.")
         try:
             self._expression = vocabulary.environment.compile(source)
             vocabulary.typed_environment.compile(source)

@@ -39,6 +39,8 @@ NO_BREAK = r"U\+00A0 \(no-break space\)"
         ("- shop", "-\xa0shop", f":5: .*{NO_BREAK}"),
         ("A B", "A\xa0B", f":6: .*{NO_BREAK}"),
         ('"A B"', "\u201cA B\u201d", ":6: .*curly quotes"),
+        ("A B", "Jose\u0301", ":6: .*accent apart"),
+        ("version: 1", "version: '1'", ":1: .*Remove the quotes"),
         ("version", "```yaml\nversion", ":1: .*Markdown code fence"),
         ("!\n", "!\n```\n", ":9: .*Markdown code fence"),
     ],
