@@ -7,10 +7,12 @@ from typing import Any
 
 from mcpweir_core import strict_json
 from mcpweir_core.client.connection import Reply, ServerError
+from mcpweir_core.client.stateless_http import StatelessHttp
 from mcpweir_core.durations import HOUR
 from mcpweir_core.encoding import new_id
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.wire import eras
+from mcpweir_core.wire.header_annotations import annotations_of
 from mcpweir_core.wire.messages import Json, member, named_entries
 from mcpweir_gateway import older_errors, seals
 from mcpweir_gateway.client import Client
@@ -125,7 +127,11 @@ class Outbound:
             field, kind, key = LISTS[method]
             entries = named_entries(result.get(field), key)
             if kind != "resources":
-                (await self._upstream.link(client, request.capabilities)).catalogs[kind].notice(entries)
+                link = await self._upstream.link(client, request.capabilities)
+                link.catalogs[kind].notice(entries)
+                if client.session and isinstance(link.connection, StatelessHttp):
+                    # The gateway sets the headers for an older client, and so must reject these for it.
+                    entries = [each for each in entries if not any(one.fault for one in annotations_of(each))]
             result[field] = [
                 policy.as_shown(client.caller, target, entry)
                 for entry in entries

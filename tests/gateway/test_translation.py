@@ -182,3 +182,26 @@ def test_standing_stream_is_not_opened_again_before_the_server_wants_it():
     with serving(app, lifespan="off") as port:
         asyncio.run(stay_connected(port))
     assert len(opened) == 1
+
+
+@only("legacy", "modern")
+def test_tool_with_an_invalid_header_is_not_listed_to_a_client_that_could_not_tell(client, upstream):
+    marked = {"type": "string", "x-mcp-header": "Region"}
+    properties = {
+        "sound": {"a": marked},
+        "twice": {"a": marked, "b": marked | {"x-mcp-header": "region"}},
+        "in_a_list": {"a": {"items": marked}},
+        "number": {"a": marked | {"type": "number"}},
+    }
+    tools = [{"name": name, "inputSchema": {"properties": each}} for name, each in properties.items()]
+    upstream.answer = result(tools=tools)
+    assert client.tool_names() == ["sound"]
+
+
+@only(server="legacy")
+def test_answer_names_the_task_that_its_question_named(connect, upstream):
+    meta = {"_meta": {RELATED: {"taskId": "7"}}}
+    upstream.answer = Events({"id": "q", **QUESTION, "params": QUESTION["params"] | meta}, DONE)
+    connect(FORM).call("echo", lambda _: {"action": "accept"})
+    answers = [each["result"] for each in upstream.notified if each.get("id") == "q"]
+    assert answers == [{"action": "accept"} | meta]

@@ -38,8 +38,16 @@ class _Question(NamedTuple):
 
     @property
     def input_requests(self) -> Json:
-        params = _unrelated(member(self.message, "params"))
+        params = eras.unrelated(member(self.message, "params"))
         return {self.key: {"method": self.message["method"], "params": params}}
+
+    def response(self, answer: Json) -> Json:
+        envelope = {"jsonrpc": "2.0", "id": self.message["id"]}
+        if answer.keys() == {"error"}:
+            return envelope | {"error": member(answer, "error")}
+        if task := member(self.message, "params", "_meta", messages.META_RELATED_TASK):
+            answer = answer | {"_meta": member(answer, "_meta") | {messages.META_RELATED_TASK: task}}
+        return envelope | {"result": answer}
 
 
 class LegacyServer:
@@ -172,10 +180,9 @@ class LegacyServer:
             return None
         self._held.pop(state).expiry.cancel()
         is_sent = question.call.is_held = False
-        outcome = {"error": member(answer, "error")} if answer.keys() == {"error"} else {"result": answer}
         try:
             if not question.call.has_failed:  # or it would run on, while the client is told that it failed
-                await self._channel.send({"jsonrpc": "2.0", "id": question.message["id"], **outcome})
+                await self._channel.send(question.response(answer))
             is_sent = True
         finally:
             if not (is_sent and keep_call):
@@ -211,7 +218,7 @@ class LegacyServer:
             if "error" in outcome:
                 task |= {"status": "failed", "error": outcome["error"]}
             elif state not in self._held:
-                task |= {"status": "completed", "result": _unrelated(outcome["result"])}
+                task |= {"status": "completed", "result": eras.unrelated(outcome["result"])}
         if state in self._held:
             task |= {"status": "input_required", "inputRequests": self._held[state].input_requests}
         return reply_with(request, task)
@@ -235,9 +242,3 @@ class LegacyServer:
 def _log_level(request: RpcRequest) -> int:
     level = request.params["_meta"].get(messages.META_LOG_LEVEL)
     return LOG_LEVELS.index(level) if level in LOG_LEVELS else len(LOG_LEVELS)
-
-
-def _unrelated(value: Json) -> Json:
-    """Without the server's own id for the task, which the client does not know."""
-    meta = without(member(value, "_meta"), messages.META_RELATED_TASK)
-    return without(value, "_meta") | ({"_meta": meta} if meta else {})

@@ -5,18 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from mcpweir_core.findings.finding import Confidence, Finding, Rule
 from mcpweir_core.findings.severity import Severity
 from mcpweir_core.text import escaped
 from mcpweir_core.wire.messages import Json, member
+from mcpweir_core.wire.schemas import Place
 from mcpweir_scanners.offering import Offering
 from mcpweir_scanners.scan import found
 
 Kind = Literal["tool", "prompt", "resource", "resource template", "instructions"]
-# A parent and a key. Linked, so that a deep definition costs no more than a wide one.
-Place: TypeAlias = "tuple[Place, str | int] | None"
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NAMES_SHOWN = 5

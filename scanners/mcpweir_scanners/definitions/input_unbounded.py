@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from mcpweir_core.findings.finding import Finding, Rule
 from mcpweir_core.findings.severity import Severity
 from mcpweir_core.wire.messages import Json
+from mcpweir_core.wire.schemas import subschemas
 from mcpweir_scanners.definitions.abilities import STORING, verb_of
 from mcpweir_scanners.definitions.entries import Entry, field_name, gathered, shown, some_of, tools_of
-from mcpweir_scanners.definitions.schemas import subschemas
 
 RULE = Rule(
     "input-unbounded",

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from mcpweir_core.findings.finding import Finding, Rule
 from mcpweir_core.findings.severity import Severity
-from mcpweir_core.wire.messages import Json
-from mcpweir_core.wire.mirrored_headers import HEADER_NAME
-from mcpweir_scanners.definitions.entries import Entry, Place, field_name, tools_of, words_of
-from mcpweir_scanners.definitions.schemas import subschemas
+from mcpweir_core.wire.header_annotations import KEYWORD, annotations_of
+from mcpweir_core.wire.schemas import Place
+from mcpweir_scanners.definitions.entries import Entry, field_name, tools_of, words_of
 
 RULE = Rule(
     "param-header-unsafe",
@@ -16,7 +15,6 @@ RULE = Rule(
     "Use a unique HTTP token, on a string, integer or boolean property that holds no secret.",
 )
 
-_KEYWORD = "x-mcp-header"
 _SECRET = re.compile(
     r"(?:\b(?:password|passwd|secret|credentials?|ssn|authorization|apikey|(?:api|private|secret) key"
     r"|(?:access|auth|api|bearer|refresh|session) token)|^token)$"
@@ -25,39 +23,16 @@ _SECRET = re.compile(
 
 def check(entries: Sequence[Entry]) -> Iterator[Finding]:
     for tool in tools_of(entries):
-        if _KEYWORD in tool.texts and (faults := list(_faults(tool))):
+        if KEYWORD in tool.texts and (faults := list(_faults(tool))):
             severity, why, place = max(faults, key=lambda fault: fault[0].rank)
             field = field_name(place)
             yield tool.finding(RULE, severity, f"the x-mcp-header of {field} {why}.", cause=[field])
 
 
 def _faults(tool: Entry) -> Iterator[tuple[Severity, str, Place]]:
-    taken: set[str] = set()
-    reachable: set[int] = set()
-    for schema, place in subschemas(tool.listed, "inputSchema"):
-        parent, name = place or (None, "")
-        is_property = parent is not None and parent[1] == "properties" and id(parent[0]) in reachable
-        if is_property or parent is None:
-            reachable.add(id(place))  # by identity: to hash a place is to walk up all of it
-        if _KEYWORD not in schema:
-            continue
-        header = schema[_KEYWORD]
-        if not isinstance(header, str) or not HEADER_NAME.fullmatch(header):
+    for header, place, fault in annotations_of(tool.listed):
+        if fault:
             is_injection = isinstance(header, str) and ("\r" in header or "\n" in header)
-            yield Severity.HIGH if is_injection else Severity.MEDIUM, "is not a valid header name", place
-            continue
-        if header.lower() in taken:
-            yield Severity.MEDIUM, "repeats another", place
-        elif not is_property:
-            yield Severity.MEDIUM, "is not reached from the root through `properties` alone", place
-        elif not _is_primitive(schema):
-            yield Severity.MEDIUM, "is not on a string, integer or boolean", place
-        elif any(_SECRET.search(" ".join(words_of(each))) for each in (str(name), header)):
+            yield Severity.HIGH if is_injection else Severity.MEDIUM, fault, place
+        elif place and any(_SECRET.search(" ".join(words_of(each))) for each in (str(place[1]), header)):
             yield Severity.MEDIUM, "shows a secret to every proxy on the way", place
-        taken.add(header.lower())
-
-
-def _is_primitive(schema: Json) -> bool:
-    declared = schema.get("type")
-    types = [each for each in (declared if isinstance(declared, list) else [declared]) if each != "null"]
-    return bool(types) and all(each in ("string", "integer", "boolean") for each in types)

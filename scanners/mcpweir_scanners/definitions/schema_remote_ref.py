@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from mcpweir_core.findings.finding import Finding, Rule
 from mcpweir_core.findings.severity import Severity
-from mcpweir_scanners.definitions.entries import Entry, Place, field_name, shown, tools_of
-from mcpweir_scanners.definitions.schemas import subschemas
+from mcpweir_core.wire.schemas import Place, subschemas
+from mcpweir_scanners.definitions.entries import Entry, field_name, shown, tools_of
 
 RULE = Rule(
     "schema-remote-ref",

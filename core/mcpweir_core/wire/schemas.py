@@ -1,10 +1,12 @@
 """Tell a tool's subschemas from the data and names inside them."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from mcpweir_core.wire.messages import Json
-from mcpweir_scanners.definitions.entries import Place
+
+# A parent and a key. Linked, so that a deep definition costs no more than a wide one.
+Place: TypeAlias = "tuple[Place, str | int] | None"
 
 _BY_NAME = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
 _DATA = frozenset({"default", "examples", "example", "const", "enum"})
