@@ -28,6 +28,7 @@ bench: compiled
 	.venv/bin/python -m benchmarks.operations
 	.venv/bin/python -m benchmarks.gateway
 	.venv/bin/python -m benchmarks.decisions
+	.venv/bin/python -m benchmarks.growth
 	.venv/bin/python -m benchmarks.private_data
 	.venv/bin/python -m benchmarks.scan_source
 	.venv/bin/python -m benchmarks.fuzz_speed
