@@ -24,6 +24,7 @@ bench: compiled
 	.venv/bin/python -m benchmarks.footprint
 	.venv/bin/python -m benchmarks.revocation
 	.venv/bin/python -m benchmarks.crashes
+	.venv/bin/python -m benchmarks.floods
 	.venv/bin/python -m benchmarks.scale
 	.venv/bin/python -m benchmarks.operations
 	.venv/bin/python -m benchmarks.gateway
