@@ -34,10 +34,10 @@ FLOW = {
 }
 
 
-def target(port: int, pid: int, path: str, headers: dict[str, str], padding: int = 0) -> load.Target:
+def target(port: int, pid: int, path: str, headers: dict[str, str]) -> load.Target:
     """Each call names another order, and its answer must name the same."""
     meta = {"_meta": META} if "Mcp-Method" in headers else {}
-    params = {"name": "refund", "arguments": {"order": "NUMBER" + " " * padding, "amount": 5}, **meta}
+    params = {"name": "refund", "arguments": {"order": "NUMBER", "amount": 5}, **meta}
     body = json.dumps({"jsonrpc": "2.0", "id": "NUMBER", "method": "tools/call", "params": params})
     request, numbers = (
         load.post(port, path, COMMON | headers, body),
@@ -47,7 +47,7 @@ def target(port: int, pid: int, path: str, headers: dict[str, str], padding: int
     def check(answers: list[bytes]) -> None:
         for answer in answers:
             message = json.loads(re.sub(rb"(?s)^[^{]*|(?<=})[^}]*$", b"", answer))
-            if message["result"]["content"][0]["text"].rstrip() != f"refunded {message['id']}":
+            if message["result"]["content"][0]["text"] != f"refunded {message['id']}":
                 raise RuntimeError(f"A wrong answer: {answer[:300]!r}")
 
     return load.Target(port, pid, lambda: request.replace(b"NUMBER", b"%d" % next(numbers)), check)
@@ -74,9 +74,9 @@ def credentials(weir: Deployment, server: str, *, is_legacy: bool) -> dict[str, 
     return headers
 
 
-def through(weir: Deployment, server: str, *, is_legacy: bool = False, padding: int = 0) -> load.Target:
+def through(weir: Deployment, server: str, *, is_legacy: bool = False) -> load.Target:
     headers = credentials(weir, server, is_legacy=is_legacy)
-    return target(weir.port, weir.pid, f"/mcp/{server}", headers | ({} if is_legacy else MODERN), padding)
+    return target(weir.port, weir.pid, f"/mcp/{server}", headers | ({} if is_legacy else MODERN))
 
 
 async def added_latency(direct: load.Target, hops: dict[str, load.Target]) -> None:
@@ -112,8 +112,6 @@ async def other_paths(weir: Deployment) -> None:
         "To a pinned server with 20 tools": through(weir, "pinned"),
         "With a budget, on SQLite": through(weir, "limited"),
         "With data flow, on SQLite": through(weir, "followed"),
-        "With 100 kB each way": through(weir, "shop", padding=100_000),
-        "With 1 MB each way": through(weir, "shop", padding=1_000_000),
     }
     print("\n| Call | 1 connection | 32 connections |\n|---|---|---|")
     for name, each in paths.items():

@@ -4,6 +4,7 @@ from mcpweir_core.client.connection import Reply, reply_with
 from mcpweir_core.wire import messages
 from mcpweir_core.wire.messages import Json, RpcRequest, can_answer, member, named_entries, without
 
+_KEY = "mcpweir-link-"
 _RESOURCE_NOT_FOUND = -32002
 _LINK_REQUIRED = -32042
 _RESERVED = range(-32099, -32019)  # "Error Codes": of these, only the defined ones may be sent
@@ -34,11 +35,11 @@ def modernized(request: RpcRequest, reply: Reply, *, may_ask: bool) -> Reply:
 
 
 def _links(request: RpcRequest, error: Json) -> Json:
-    """None once the user has declined, or they would be asked for ever."""
-    answers = member(request.params, "inputResponses").values()
-    if any(member(answer).get("action") != "accept" for answer in answers):
+    """Empty once the user has declined, or they would be asked for ever."""
+    answers = member(request.params, "inputResponses")
+    if any(key.startswith(_KEY) and member(answers, key).get("action") != "accept" for key in answers):
         return {}
     return {
-        f"link-{number}": {"method": "elicitation/create", "params": without(link, "elicitationId")}
+        f"{_KEY}{number}": {"method": "elicitation/create", "params": without(link, "elicitationId")}
         for number, link in enumerate(named_entries(member(error, "data").get("elicitations"), "url"))
     }
