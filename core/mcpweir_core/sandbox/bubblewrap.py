@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess  # nosec B404
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from io import FileIO
 from pathlib import Path
@@ -113,7 +114,8 @@ class Confinement:
 
 
 def _unnamed_file() -> FileIO:
-    return FileIO(os.memfd_create("mcpweir-sandbox"), "r+")
+    # In memory, since it holds the server's secrets. Not every build of Python has os.memfd_create.
+    return tempfile.TemporaryFile(buffering=0, dir="/dev/shm")  # nosec B108
 
 
 def _system_view(sandbox: Sandbox) -> View:
