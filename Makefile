@@ -7,7 +7,7 @@ demo: .venv-demo/installed
 	@.venv-demo/bin/mcpweir demo
 
 test: compiled
-	.venv/bin/pytest -n 2 --dist loadfile
+	.venv/bin/pytest -n 3 --dist loadfile
 
 lint: .venv/installed
 	.venv/bin/ruff check .

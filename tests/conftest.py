@@ -6,8 +6,11 @@ import time
 import pytest
 import time_machine
 import trustme
+import typer.testing
+from argon2 import PasswordHasher, profiles
 from hypothesis import HealthCheck, settings
 
+from mcpweir_authz import passwords
 from tests.support.deployment import Deployment
 from tests.support.postgresql import create_database, postgresql
 from tests.support.replicas import Replicas
@@ -35,6 +38,22 @@ def master_key():
     """PostgreSQL needs it. Tests of the key file take it away again."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MCPWEIR_MASTER_KEY", secrets.token_urlsafe(32))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_hasher():
+    """Tests sign in often, so their hashes are cheap. A hash names its cost, so any process can check it."""
+    real = passwords._hasher
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passwords, "_hasher", PasswordHasher.from_parameters(profiles.CHEAPEST))
+        yield real
+
+
+@pytest.fixture(scope="session", autouse=True)
+def commands_built_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.testing, "_get_command", functools.cache(typer.main.get_command))
         yield
 
 

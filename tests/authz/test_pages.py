@@ -102,6 +102,10 @@ def test_return_path_must_be_local(weir, path):
     assert browser.post(page.action, data=fields).headers["location"] == "/"
 
 
+def test_passwords_are_hashed_at_the_cost_that_rfc_9106_advises(real_hasher):
+    assert real_hasher.hash(PASSWORD).startswith("$argon2id$v=19$m=65536,t=3,p=4$")
+
+
 def test_wrong_password_and_unknown_name_look_alike(weir):
     answers = [sign_in(weir, name, "wrong password") for name in (weir.add_user(), "nobody")]
     assert {answer.status_code for answer in answers} == {400}
