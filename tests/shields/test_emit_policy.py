@@ -44,7 +44,7 @@ class Diary(Tiny):
             request = await receive()
             if b'"add_entry"' in request["body"]:
                 earlier = dict(self.entries)
-                await asyncio.sleep(0.003)
+                await asyncio.sleep(0.01)
                 self.entries = earlier
             return request
 
