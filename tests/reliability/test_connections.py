@@ -1,6 +1,5 @@
 """Slow clients, and too many of them."""
 
-import asyncio
 import contextlib
 import socket
 import ssl
@@ -44,11 +43,11 @@ class Server:
 @pytest.fixture(params=["http", "https"])
 def server(request, monkeypatch, authority, tmp_path):
     watched, is_tls = connections.Connections(LIMIT), request.param == "https"
-    monkeypatch.setattr(asyncio, "run", uvloop.run)
     monkeypatch.setattr(uvicorn, "Config", http_protocol.BoundedConfig)
     monkeypatch.setattr(http_protocol, "Connections", lambda _limit: watched)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "pem")
-    with serving(app, lifespan="off", ssl_certfile=str(tmp_path / "pem") if is_tls else None) as port:
+    certificate = str(tmp_path / "pem") if is_tls else None
+    with serving(app, runner=uvloop.run, lifespan="off", ssl_certfile=certificate) as port:
         server = Server(port, is_tls, watched._watches)
         with server.sockets:
             yield server

@@ -20,7 +20,7 @@ def eventually(condition, seconds=10):
 
 
 @contextlib.contextmanager
-def serving(app, port=0, before_stop=None, **options):
+def serving(app, port=0, before_stop=None, runner=asyncio.run, **options):
     """Gives the port."""
     listener = socket.create_server(("127.0.0.1", port))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -37,7 +37,7 @@ def serving(app, port=0, before_stop=None, **options):
         loops.append(asyncio.get_running_loop())
         await server.serve([listener])
 
-    thread = threading.Thread(target=asyncio.run, args=(run(),), daemon=True)
+    thread = threading.Thread(target=runner, args=(run(),), daemon=True)
     thread.start()
     eventually(lambda: server.started or not thread.is_alive())
     assert server.started
