@@ -2,6 +2,7 @@
 
 import pytest
 
+from mcpweir_gateway.legacy import sessions
 from tests.gateway.conftest import only
 from tests.support.raw_client import FORM, TASKS, RawClient
 from tests.support.recording import Events, result
@@ -55,6 +56,16 @@ def test_session_outlasts_a_restart_on_either_side_until_it_is_ended(deploy, ups
     assert client.post(client.body("ping"), {"Mcp-Session-Id": None}).status_code == 400
     weir.restart()
     assert (client.post(client.body("ping")).status_code, upstream.sessions) == (404, set())
+
+
+@only("legacy", "legacy")
+def test_a_user_keeps_only_their_newest_sessions(deploy, upstream, monkeypatch):
+    monkeypatch.setattr(sessions, "_MAX_PER_USER", 2)
+    weir = deploy(servers={"shop": {"upstream": upstream.url}}).start()
+    token = weir.gateway_token("shop")
+    clients = [RawClient(f"{weir.url}/mcp/shop", token, "legacy") for _ in range(3)]
+    weir.restart()
+    assert [each.post(each.body("ping")).status_code for each in clients] == [404, 200, 200]
 
 
 @only(client="modern")

@@ -79,7 +79,7 @@ class Sessions:
             tidy(
                 connection,
                 mcp_sessions,
-                mcp_sessions.c.id_hash.in_(surplus.offset(_MAX_PER_USER).correlate(None)),
+                mcp_sessions.c.id_hash.in_(surplus.offset(_MAX_PER_USER - 1).correlate(None)),
             )
             connection.execute(
                 insert(mcp_sessions).values(id_hash=session.key, user_id=client.caller.id, **columns)
