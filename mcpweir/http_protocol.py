@@ -150,6 +150,7 @@ class BoundedProtocol(HttpToolsProtocol):
                 self._refuse(_HEAD_TOO_LARGE)
         self._unfinished_bytes = 0
         super().on_headers_complete()
+        self.headers = []  # or trailers, which no proxy vouches for, would join the request's headers
 
     def _refuse(self, problem: str) -> None:
         self.send_400_response(problem)

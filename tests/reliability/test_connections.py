@@ -23,7 +23,10 @@ async def app(scope, receive, send):
             await read_body(read_headers(scope), receive, 100_000)
         if scope["path"] == "/silent":
             await receive()
-        await Response(200, (), b"a" * (20_000_000 if scope["path"] == "/large" else 2)).send_to(send)
+        body = b"a" * (20_000_000 if scope["path"] == "/large" else 2)
+        if scope["path"] == "/names":
+            body = b" ".join(read_headers(scope))
+        await Response(200, (), body).send_to(send)
 
 
 class Server:
@@ -89,3 +92,9 @@ def test_pipelined_requests_do_not_pile_up(server):
     while answers.count(b"200 OK") < 3:
         answers += few.recv(1000) or pytest.fail("closed")
     assert b"400" in server.connect(GET * 100).recv(1000)
+
+
+def test_a_trailer_does_not_pass_for_a_header(server):
+    head = b"POST /names HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+    answer = server.connect(head + b"1\r\na\r\n0\r\nX-Forwarded-For: 192.0.2.1\r\n\r\n").recv(1000)
+    assert answer.endswith(b"\r\n\r\nhost transfer-encoding")

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from mcpweir.unnamed_proxy import behind_proxy
 from mcpweir_authz import passwords, rate_limit
 from mcpweir_core.errors import UnavailableError
 from mcpweir_core.wire.messages import MAX_REQUEST_BYTES
@@ -89,3 +90,18 @@ def test_callers_behind_an_unnamed_proxy_do_not_share_a_throttle(deploy):
 
     assert [register(f"192.0.2.{n}, 10.0.0.1") for n in range(101)] == [201] * 100 + [429]
     assert register("10.0.0.1, 10.0.0.2") == 201
+
+
+@pytest.mark.parametrize(
+    ("entry", "caller"),
+    [
+        (b"192.0.2.1:5678", "192.0.2.1"),
+        (b"[2001:db8::1]:5678", "2001:db8::1"),
+        (b"[2001:db8::1]", "2001:db8::1"),
+        (b"2001:db8::1:5678", "2001:db8::1:5678"),
+        (b"unknown:5678", "10.0.0.1"),
+    ],
+)
+def test_an_unnamed_proxy_may_add_the_callers_port(entry, caller):
+    scope = {"client": ("10.0.0.1", 1), "headers": [(b"x-forwarded-for", b"192.0.2.9, " + entry)]}
+    assert behind_proxy(lambda scope, *_: scope["client"][0])(scope, None, None) == caller
