@@ -125,7 +125,10 @@ class GatewayRoute:
         try:
             with work:
                 if home := self._workers and await self._other_home(self._workers, client, is_legacy):
-                    await home.relay(scope, headers, body, answer.pass_on)
+                    # The other worker polls a task for as long as this request stays open.
+                    is_waiting = is_legacy and message.get("method") == "tasks/result"
+                    with Interruptible(answer.receive if is_waiting else None):
+                        await home.relay(scope, headers, body, answer.pass_on)
                 else:
                     await self._serve_here(client, verb, headers, message, is_legacy, answer)
         finally:
