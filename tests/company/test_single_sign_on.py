@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import httpx2
@@ -7,6 +8,9 @@ from mcpweir import OperatorError
 from mcpweir.config import Config
 from mcpweir.demo.browser import Browser, Page
 from mcpweir_authz.providers import claims
+from mcpweir_authz.providers.identity_provider import IdentityProvider
+from mcpweir_authz.providers.oauth_client import Tokens
+from mcpweir_authz.providers.settings import ProviderSettings
 from mcpweir_core.durations import MINUTE
 from tests.support.assertions import ClientKey
 from tests.support.deployment import WIKI, claims_of, error_of, query_of
@@ -282,6 +286,28 @@ def test_a_misspelt_issuer_is_named_in_the_log(deploy, provider, caplog):
 )
 def test_conditions_on_claims(condition, said, holds):
     assert claims.holds(condition, said) is holds
+
+
+@pytest.mark.parametrize(
+    ("in_id_token", "in_user_info", "groups"),
+    [
+        ({"email": "a@example.com"}, {"email": "a@example.com", "email_verified": True}, ["staff"]),
+        ({}, {"email": "a@example.com", "email_verified": True}, ["staff"]),
+        ({"email": "a@example.com"}, {"email": "a@other.example", "email_verified": True}, []),
+        ({"email_verified": True}, {"email": "a@example.com", "email_verified": False}, []),
+    ],
+)
+@pytest.mark.parametrize("name", [{}, {"name": "A"}])
+def test_email_is_verified_only_by_an_answer_that_names_it(name, in_id_token, in_user_info, groups):
+    class Answering(IdentityProvider):
+        async def _user_info(self, *_):
+            return in_user_info
+
+    settings = ProviderSettings(
+        issuer="https://id.example.com", client_id="a", groups={"staff": {"email": "*@example.com"}}
+    )
+    described = Answering("corp", settings).described("a", name | in_id_token, Tokens("token", None, None))
+    assert asyncio.run(described).groups == groups
 
 
 @pytest.mark.parametrize(

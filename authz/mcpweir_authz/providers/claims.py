@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 _EMAIL = "email"
+_VERDICTS = ("email_verified", "xms_edov")
 
 
 def _as_list(value: object) -> list[str]:
@@ -49,7 +50,23 @@ def find(claims: object, name: str) -> Any:
 
 def is_vouched_for(claims: Mapping[str, Any], name: str) -> bool:
     """At many providers, people type their own address. Entra ID has a claim of its own for this."""
-    return name != _EMAIL or "true" in (_text(claims.get("email_verified")), _text(claims.get("xms_edov")))
+    return name != _EMAIL or any(_text(claims.get(verdict)) == "true" for verdict in _VERDICTS)
+
+
+def lacks(claims: Mapping[str, Any], name: str) -> bool:
+    """An address is of no use without word on whether it is verified."""
+    return find(claims, name) is None or (name == _EMAIL and claims.keys().isdisjoint(_VERDICTS))
+
+
+def completed(claims: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """The address can change between two answers, so each vouches only for the one that it names."""
+    address = claims.get(_EMAIL, more.get(_EMAIL))
+    return {
+        name: value
+        for answer in (more, claims)
+        for name, value in answer.items()
+        if name not in _VERDICTS or answer.get(_EMAIL) == address
+    }
 
 
 def _values(claims: Mapping[str, Any], name: str) -> list[str]:

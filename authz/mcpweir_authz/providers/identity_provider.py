@@ -55,9 +55,10 @@ class IdentityProvider:
         """Some providers put the claims in the ID token, and others give them only when asked."""
         mapping = self.settings.groups or {}
         needed = {name for condition in mapping.values() for name in condition}
-        if any(conditions.find(claims, name) is None for name in needed) or not self._name_in(claims):
+        if any(conditions.lacks(claims, name) for name in needed) or not self._name_in(claims):
             is_optional = bool(conditions.groups_of(mapping, claims))
-            claims = {**await self._user_info(subject, tokens.access_token, is_optional), **claims}
+            user_info = await self._user_info(subject, tokens.access_token, is_optional)
+            claims = conditions.completed(claims, user_info)
         if "groups" in needed and conditions.find(claims, "_claim_names.groups"):
             log.warning("%s left out a user's groups, as there are too many. Map roles instead", self.name)
         return self.person({**claims, "sub": subject}, mapping)
