@@ -75,6 +75,12 @@ def present(weir, text, **fields):
     return weir.token(grant_type=ASSERTION_GRANT, assertion=text, **fields)
 
 
+@pytest.mark.parametrize(("claims", "expected"), [({}, 0), ({"auth_time": 1_700_000_000}, 1_700_000_000)])
+def test_a_fresh_assertion_is_not_taken_for_a_fresh_sign_in(weir, provider, claims, expected):
+    token = present(weir, assertion(weir, provider, **claims), **weir.app).json()["access_token"]
+    assert claims_of(token)["auth_time"] == expected
+
+
 def test_the_official_sdks_identity_assertion_client(weir, provider):
     url = f"{weir.url}/mcp/shop"
 

@@ -11,6 +11,7 @@ from mcpweir_authz.clients.directory import invalid_client
 from mcpweir_authz.fleet import InvalidTargetError, Server
 from mcpweir_authz.grants.jwt_bearer import JwtBearerGrant
 from mcpweir_authz.minting import TokenResponse
+from mcpweir_authz.providers.claims import auth_time_of
 from mcpweir_authz.providers.remote_issuer import RejectedTokenError
 from mcpweir_authz.settings import CLOCK_SLACK
 from mcpweir_authz.store import clients, grants, head, identities, one_time
@@ -63,7 +64,7 @@ class IdentityAssertionGrant(JwtBearerGrant):
             request.client.id,
             server.canonical,
             scopes,
-            claims["iat"],
+            auth_time_of(claims),
             expires_at,
             redeemed=True,
         )

@@ -1,7 +1,6 @@
 """Signing in through the company's identity provider."""
 
 import logging
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from mcpweir_authz.endpoints.discovery import SIGN_IN_PATH
 from mcpweir_authz.pages.browser import Browsers
 from mcpweir_authz.pages.departures import Departures, Return
 from mcpweir_authz.pages.rendering import PageError, redirect
+from mcpweir_authz.providers.claims import auth_time_of
 from mcpweir_authz.providers.identity_provider import IdentityProvider, Person
 from mcpweir_authz.providers.oauth_client import GrantEndedError
 from mcpweir_authz.providers.remote_issuer import RejectedTokenError
@@ -81,7 +81,7 @@ class SingleSignOnPages:
                 identities.note_session(connection, person.issuer, claims["sid"], user)
             sessions.end(connection, self._browsers.session.read(request))
             self._store.audit.record("sign_in", user=user.id, name=user.name, address=address, provider=name)
-            return sessions.start(connection, user, "provider", _auth_time(claims))
+            return sessions.start(connection, user, "provider", auth_time_of(claims))
 
         if not person.groups:
             await self._store.database.write(self._turn_away, provider, person)
@@ -112,12 +112,6 @@ async def _checked_claims(provider: IdentityProvider, returned: Return) -> dict[
     claims = await provider.verify(returned.tokens.id_token, "sub", "nonce")
     if claims["nonce"] != returned.nonce:
         raise RejectedTokenError("is from another sign-in")
-    if returned.fresh_since and _auth_time(claims) < returned.fresh_since - CLOCK_SLACK:
+    if returned.fresh_since and auth_time_of(claims) < returned.fresh_since - CLOCK_SLACK:
         raise RejectedTokenError("does not show the new sign-in that the application asked for")
     return claims
-
-
-def _auth_time(claims: Mapping[str, Any]) -> float:
-    """0 if the provider does not say, since it may have let them in on an old session."""
-    claimed = claims.get("auth_time")
-    return float(min(claimed, time.time())) if isinstance(claimed, int | float) and claimed > 0 else 0

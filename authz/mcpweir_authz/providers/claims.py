@@ -1,6 +1,7 @@
-"""Conditions on the claims of another issuer's token."""
+"""Reading the claims of another issuer's token, and conditions on them."""
 
 import re
+import time
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any
@@ -21,6 +22,12 @@ def _as_list(value: object) -> list[str]:
 _Values = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | int | bool | list[str])]
 # Every claim must have one of its values. `*` stands for any run of characters.
 Condition = Annotated[dict[str, _Values], Field(min_length=1)]
+
+
+def auth_time_of(claims: Mapping[str, Any]) -> float:
+    """0 if the provider does not say, since it may have let them in on an old session."""
+    claimed = claims.get("auth_time")
+    return float(min(claimed, time.time())) if isinstance(claimed, int | float) and claimed > 0 else 0
 
 
 def holds(condition: Mapping[str, list[str]], claims: Mapping[str, Any]) -> bool:
