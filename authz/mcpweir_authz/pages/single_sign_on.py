@@ -24,7 +24,7 @@ from mcpweir_core.text import visible
 
 log = logging.getLogger(__name__)
 
-_NO_REFRESH_TOKEN = (
+_CANNOT_RECHECK = (
     "%s gave no refresh token, so its users cannot be rechecked, and keep access until `lapse_after`. "
     "It may need `parameters: {prompt: consent}`"
 )
@@ -89,7 +89,7 @@ class SingleSignOnPages:
             raise PageError(403, "You have no access", message)
         if not returned.tokens.refresh_token and name not in self._warned:
             self._warned.add(name)
-            log.warning(_NO_REFRESH_TOKEN, name)
+            log.warning(_CANNOT_RECHECK, name)
         response = redirect(returned.next_path)
         self._browsers.session.set(response, await self._store.database.write(start_session))
         return response
