@@ -1,5 +1,7 @@
 """Fill in the sign-in and consent pages over HTTP, as a person's browser would."""
 
+import functools
+import ssl
 from html.parser import HTMLParser
 
 import httpx2
@@ -37,11 +39,17 @@ class Page(HTMLParser):
             self._heading.append(data)
 
 
+@functools.cache
+def _system_trust() -> ssl.SSLContext:
+    """Shared, since reading the system's authorities is slow."""
+    return httpx2.create_ssl_context(trust_env=False)
+
+
 class Browser(httpx2.Client):
     """Follows redirects within a site, and stops at the one that leads back to the client."""
 
     def __init__(self) -> None:
-        super().__init__(trust_env=False, timeout=30)
+        super().__init__(trust_env=False, timeout=30, verify=_system_trust())
 
     def submit(self, response: httpx2.Response, **typed: str) -> httpx2.Response:
         page = Page(response)
